@@ -45,14 +45,21 @@ def rows(build: Path) -> list[Row]:
 
     entrants = {"raw": native(build, "raw_callback"), "C++": native(build, "callback")}
     entrants["Python"] = callbacks
+    others = {
+        name: native(build, name) for name in ("owning_callback", "raw_callback_after_a_pause")
+    }
     if installed("cuda.core.graph"):
         entrants["cuda.core"] = graph_callbacks(installed("cuda.core"))
-    times = race(entrants, calls=50, bursts=101)
+    times = race(entrants | others, calls=50, bursts=201)
+    owning, paused = (times.pop(name) for name in others)
+    with_state = against_limit("The same, owning a buffer", times | {"C++": owning}, 1.05)
+    with_state.peers = {"the bare call after a 2 us pause": paused}
 
     before = flood(20_000)
     gained = max(flood(20_000) for _ in range(50)) - before
     return [
         against_limit("C++ host callback, enqueued to synced", times, 1.05),
+        with_state,
         against_peer("Python host callback, enqueued to synced", times, 1.0),
         Row("Host memory gained over a million callbacks", "MiB", gained, "", None, None),
     ]

@@ -70,6 +70,17 @@ def rebinding(chains: Chains, count: int) -> Callable[[int], None]:
     return launches
 
 
+def replaying(chains: Chains) -> Callable[[int], None]:
+    executable, stream = chains.build(100).instantiate(), chains.stream
+
+    def launches(calls: int) -> None:
+        for _ in range(calls):
+            executable.launch(stream)
+            stream.sync()
+
+    return launches
+
+
 def building_rows(build: Path, ours: Chains) -> list[Row]:
     sides = {"Python": ours}
     if installed("cuda.core.graph"):
@@ -153,6 +164,7 @@ def rows(build: Path) -> list[Row]:
     ours = Chains(cc)
     flat = update_memory_row(ours)
     entrants = {"raw": native(build, "raw_hundred_launches")}
+    entrants["replay"] = replaying(ours)
     times = race(entrants | {str(n): rebinding(ours, n) for n in (10, 100)}, calls=20, bursts=61)
     replays = [
         Row(
@@ -162,7 +174,7 @@ def rows(build: Path) -> list[Row]:
             "times faster than raw launches",
             times["raw"] / times[str(count)],
             target,
-            peers={"raw launches from C++": times["raw"]},
+            peers={"with none rebound": times["replay"], "raw launches from C++": times["raw"]},
             higher_is_better=True,
         )
         for count, target in ((10, 4), (100, 2.5))

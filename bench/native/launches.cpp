@@ -50,4 +50,23 @@ CONTENDER(callback) {
   });
 }
 
+CONTENDER(owning_callback) {
+  const Saxpy& s = Saxpy::get();
+  return time_calls(calls, [&](int) {
+    host_launch(s.stream, [kept = s.x] {});
+    s.stream.sync();
+  });
+}
+
+/// The driver's thread goes to sleep between these, as it does for callbacks that are far apart.
+CONTENDER(raw_callback_after_a_pause) {
+  double seconds = 0;
+  for (int i = 0; i < calls; ++i) {
+    const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds{2};
+    while (std::chrono::steady_clock::now() < end) continue;
+    seconds += bench_raw_callback(1);
+  }
+  return seconds;
+}
+
 }  // namespace cupola::bench

@@ -72,11 +72,11 @@ struct ManagedTensorVersioned {
 /// The type of one lane; `Unknown` if `DType` lacks it.
 constexpr DType to_dtype(DataType type) {
   const auto by_width = [&](DType narrowest, int fewest_bits, int most_bits) {
-    if (!std::has_single_bit(type.bits) || type.bits < fewest_bits || type.bits > most_bits) {
-      return DType::Unknown;
+    auto wider = static_cast<int>(narrowest);
+    for (int bits = fewest_bits; bits <= most_bits; bits *= 2, ++wider) {
+      if (bits == type.bits) return static_cast<DType>(wider);
     }
-    const int steps = std::countr_zero(type.bits) - std::countr_zero(unsigned(fewest_bits));
-    return static_cast<DType>(static_cast<int>(narrowest) + steps);
+    return DType::Unknown;
   };
   switch (type.code) {
     case TypeCode::Int: return by_width(DType::Int8, 8, 64);

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include <cupola/buffer.hpp>
@@ -35,6 +37,45 @@ struct HostFunction {
 ///
 /// A capturing stream is refused: use `GraphBuilder::callback`.
 void host_launch(const Stream& stream, HostCallback callback);
+
+/// A callable that fits in the one word that the driver carries for a callback, such as a lambda
+/// that captures one reference. It needs no allocation, and no record of when to destroy it.
+class WordCallback {
+ public:
+  template <class F>
+  static constexpr bool kHolds = std::is_class_v<F> && std::is_trivially_copyable_v<F> &&
+                                 sizeof(F) <= sizeof(void*) && std::invocable<F&>;
+
+  template <class F>
+    requires kHolds<F>
+  explicit WordCallback(const F& function) : entry_([](void* word) { run(invoke<F>, word); }) {
+    if constexpr (!std::is_empty_v<F>) std::memcpy(&word_, &function, sizeof function);
+  }
+
+  /// As `host_launch`.
+  void launch(const Stream& stream) const;
+
+ private:
+  template <class F>
+  static void invoke(void* word) {
+    struct Bytes {
+      std::byte all[sizeof(F)];
+    } bytes;
+    std::memcpy(&bytes, &word, sizeof bytes);
+    auto function = std::bit_cast<F>(bytes);
+    static_cast<void>(function());
+  }
+  static void run(void (*invoke)(void*), void* word) noexcept;
+
+  void (*entry_)(void*);
+  void* word_ = nullptr;
+};
+
+template <class F>
+  requires WordCallback::kHolds<F>
+void host_launch(const Stream& stream, F callback) {
+  WordCallback{callback}.launch(stream);
+}
 
 inline void host_launch(const Stream& stream, void (*function)(void*), void* user_data) {
   host_launch(stream, HostFunction{function, user_data});

@@ -69,6 +69,11 @@ ScalarPlace& scalar_place_for(const PyTypeObject* type) {
   return places[reinterpret_cast<std::uintptr_t>(type) % places.size()];
 }
 
+const ScalarPlace* known_scalar_place(PyObject* object) {
+  const ScalarPlace& place = scalar_place_for(Py_TYPE(object));
+  return place.type == Py_TYPE(object) ? &place : nullptr;
+}
+
 void note_scalar_place(PyObject* object, const Py_buffer& view, DType dtype) {
   PyTypeObject* type = Py_TYPE(object);
   const std::ptrdiff_t offset = static_cast<char*>(view.buf) - reinterpret_cast<char*>(object);
@@ -95,12 +100,16 @@ PythonArguments::PythonArguments(std::string_view kernel, std::span<PyObject* co
   for (std::size_t i = 0; i < objects.size(); ++i) {
     PyObject* object = objects[i];
     Argument& argument = list_[i];
+    // Made in place: copying a struct that was just written field by field stalls the processor.
     if (is_exactly<Buffer>(object) && nb::inst_ready(object)) {
-      argument = *nb::inst_ptr<Buffer>(object);
+      new (&argument) Argument(*nb::inst_ptr<Buffer>(object));
     } else if (PyLong_CheckExact(object)) {
-      argument = view_integer(object);
+      new (&argument) Argument(view_integer(object));
     } else if (PyFloat_CheckExact(object)) {
-      argument = Argument::any_float(PyFloat_AS_DOUBLE(object));
+      new (&argument) Argument(Argument::any_float(PyFloat_AS_DOUBLE(object)));
+    } else if (const ScalarPlace* place = known_scalar_place(object)) {
+      const char* value = reinterpret_cast<char*>(object) + place->offset;
+      new (&argument) Argument(Argument::scalar(place->dtype, value));
     } else {
       const auto subject = [&] {
         return names.empty() ? std::string{kernel} + ": argument " + std::to_string(i + 1)
@@ -121,10 +130,13 @@ PythonArguments::PythonArguments(std::string_view kernel, std::span<PyObject* co
 }
 
 bool PythonArguments::view_uncommon(PyObject* object, Argument& argument) {
-  if (const ScalarPlace& place = scalar_place_for(Py_TYPE(object)); place.type == Py_TYPE(object)) {
-    argument = Argument::scalar(place.dtype, reinterpret_cast<char*>(object) + place.offset);
-  } else if (const ExchangeApi* api = exchange_api_of(object)) {
-    argument = api->export_borrowed ? view_borrowed_tensor(*api, object) : view_array(object);
+  if (Py_TYPE(object) != last_type_) {
+    last_type_ = Py_TYPE(object);
+    last_api_ = exchange_api_of(object);
+  }
+  if (const ExchangeApi* api = last_api_) {
+    new (&argument)
+        Argument(api->export_borrowed ? view_borrowed_tensor(*api, object) : view_array(object));
   } else if (object == Py_None) {
     argument = nullptr;
   } else if (PyBool_Check(object)) {
@@ -132,7 +144,7 @@ bool PythonArguments::view_uncommon(PyObject* object, Argument& argument) {
   } else if (const Buffer* buffer = instance_of<Buffer>(object)) {
     argument = *buffer;
   } else if (const auto* view = instance_of<ViewObject>(object)) {
-    argument = store(views_.emplace_back(view->get()).ref());
+    argument = room_for_array() = views_.emplace_back(view->get()).ref();
   } else if (is_array_type(object)) {
     // One record on the host goes by value.
     const bool is_on_host = PyObject_CheckBuffer(object) && !has_cuda_interface(object);
@@ -161,7 +173,7 @@ bool PythonArguments::view_uncommon(PyObject* object, Argument& argument) {
 const ArrayRef& PythonArguments::view_borrowed_tensor(const ExchangeApi& api, PyObject* object) {
   dlpack::Tensor tensor;
   if (api.export_borrowed(object, &tensor) != 0) nb::raise_python_error();
-  ArrayRef array = ArrayRef::of(tensor);
+  ArrayRef& array = *new (&room_for_array()) ArrayRef(ArrayRef::of(tensor));
   array.retain = retain_object;
   array.source = object;
   if (stream_) {
@@ -173,21 +185,20 @@ const ArrayRef& PythonArguments::view_borrowed_tensor(const ExchangeApi& api, Py
     array.producer = current_stream_;
   }
   refuse_lazy_conjugate(object, array.element);
-  return store(array);
+  return array;
 }
 
 const ArrayRef& PythonArguments::view_array(PyObject* object) {
   if (!consumer_) consumer_ = stream_ ? consumer_for(*stream_) : kNoConsumer;
   const ReadArray read = read_array(object, *consumer_);
-  ArrayRef array = views_.emplace_back(read.object.get()).ref();
+  ArrayRef& array = room_for_array() = views_.emplace_back(read.object.get()).ref();
   array.producer = read.producer;
   array.holds_up_producer = read.holds_up_producer;
-  return store(array);
+  return array;
 }
 
-const ArrayRef& PythonArguments::store(const ArrayRef& array) {
-  if (array_count_ < kOnStack) return few_arrays_[array_count_++] = array;
-  return more_arrays_.emplace_front(array);
+ArrayRef& PythonArguments::room_for_array() {
+  return array_count_ < kOnStack ? few_arrays_[array_count_++] : more_arrays_.emplace_front();
 }
 
 bool PythonArguments::view_through_buffer_protocol(PyObject* object, Argument& argument) {

@@ -30,7 +30,7 @@ class PythonArguments {
   bool view_through_buffer_protocol(PyObject* object, Argument& argument);
   const ArrayRef& view_borrowed_tensor(const ExchangeApi& api, PyObject* object);
   const ArrayRef& view_array(PyObject* object);
-  const ArrayRef& store(const ArrayRef& array);
+  ArrayRef& room_for_array();
 
   static constexpr std::size_t kOnStack = 32;
 
@@ -47,6 +47,9 @@ class PythonArguments {
 
   const Stream* stream_;
   std::optional<Consumer> consumer_;
+  /// Arrays tend to be of one type.
+  const PyTypeObject* last_type_ = nullptr;
+  const ExchangeApi* last_api_ = nullptr;
   /// The last answer about a producer's current stream, which suits most of the next arrays too.
   const ExchangeApi* asked_api_ = nullptr;
   int asked_device_ = -1;

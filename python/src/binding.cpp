@@ -59,8 +59,9 @@ std::uintptr_t to_address(nb::handle object, const char* what) {
 }
 
 std::size_t to_size(nb::handle object, const char* what) {
-  if (!PyIndex_Check(object.ptr())) refuse_type(what, "an integer", object);
-  const nb::object number = nb::steal(PyNumber_Index(object.ptr()));
+  const bool is_int = PyLong_CheckExact(object.ptr());
+  if (!is_int && !PyIndex_Check(object.ptr())) refuse_type(what, "an integer", object);
+  const nb::object number = is_int ? nb::borrow(object) : nb::steal(PyNumber_Index(object.ptr()));
   if (!number) nb::raise_python_error();
   const std::size_t size = PyLong_AsSize_t(number.ptr());
   if (size == SIZE_MAX && PyErr_Occurred()) {

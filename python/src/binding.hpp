@@ -105,10 +105,13 @@ class BytesView {
 /// An attribute of one of the package's modules, imported when first needed.
 nb::object package_attribute(const char* module, const char* name);
 
-/// The id of the type's instances for exact-type checks, which are the fastest.
+/// Faster than `nb::isinstance`, and false for a subclass.
 template <class T>
-bool is_exactly(nb::handle object) {
-  static const PyObject* const type = nb::type<T>().ptr();
+[[gnu::always_inline]] inline bool is_exactly(nb::handle object) {
+  static const PyObject* type = nullptr;  // Guarded by the GIL.
+  if (!type) [[unlikely]] {
+    type = nb::type<T>().ptr();
+  }
   return reinterpret_cast<PyObject*>(Py_TYPE(object.ptr())) == type;
 }
 

@@ -1,5 +1,6 @@
 #include "memory.hpp"
 
+#include <cupola/device_memory_resource.hpp>
 #include <cupola/managed_memory_resource.hpp>
 
 #include "options.hpp"
@@ -78,12 +79,14 @@ Buffer buffer_from_handle(const AddressLike& pointer, const AddressLike& size,
 }
 
 BufferObject buffer_object(Buffer buffer, const MemoryResource* resource) {
-  if (resource && typeid(*resource) == typeid(ManagedMemoryResource)) {
+  // The commonest first, since types that differ are compared by name.
+  if (!resource || typeid(*resource) == typeid(DeviceMemoryResource)) {
+    return nb::cast(std::move(buffer));
+  }
+  if (typeid(*resource) == typeid(ManagedMemoryResource)) {
     return nb::cast(ManagedBuffer{std::move(buffer)});
   }
-  if (resource && is_virtual_memory(*resource)) {
-    return nb::cast(VirtualMemoryBuffer{std::move(buffer)});
-  }
+  if (is_virtual_memory(*resource)) return nb::cast(VirtualMemoryBuffer{std::move(buffer)});
   return nb::cast(std::move(buffer));
 }
 

@@ -34,7 +34,12 @@ class DriverCallbackScope {
   bool before_;
 };
 
-inline std::atomic<int> running_callbacks{0};
+/// For a variable that background threads write often, and that would otherwise slow down the
+/// readers of its neighbours.
+template <class Value>
+struct alignas(64) LoneAtomic : std::atomic<Value> {};
+
+inline LoneAtomic<int> running_callbacks;
 
 /// Parks the thread or reports the exception, as fits what a user's callback threw.
 void handle_callback_exception(const char* where) noexcept;

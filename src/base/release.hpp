@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "base/process.hpp"
+
 namespace cupola::detail {
 
 /// State that may be dropped anywhere, but freed only where that is safe.
@@ -47,7 +49,7 @@ struct Held final : Releasable {
   Value value;
 };
 
-inline std::atomic<Releasable*> deferred_releases{nullptr};
+inline LoneAtomic<Releasable*> deferred_releases;
 
 void drain_deferred_releases() noexcept;
 

@@ -172,7 +172,7 @@ bool Stream::is_done() const {
 
 void Stream::sync() const {
   {
-    const StreamScope stream{*this};
+    const StreamScope stream{*this, detail::ContextNeed::ForDefaultStreams};
     stream.cuda.cuStreamSynchronize(stream.handle);
   }
   detail::safe_point();

@@ -55,19 +55,26 @@ CUevent take_spare_event(const ContextState& context) noexcept;
 /// `CU_STREAM_LEGACY` or `CU_STREAM_PER_THREAD` of one context.
 Stream default_stream_of(const ContextPointer& context, CUstream handle);
 
+/// The driver takes the context from any stream but a default one when it launches, allocates or
+/// syncs outside a capture. Those calls are hot enough for asking which is current to show.
+enum class ContextNeed : bool { Always, ForDefaultStreams };
+
 /// The start of every operation on a stream: it is open, and its context is current.
 class StreamScope {
   ContextPointer ambient_;
 
  public:
-  explicit StreamScope(const Stream& stream) : StreamScope(state_of(stream)) {}
-  explicit StreamScope(StreamState& stream)
+  explicit StreamScope(const Stream& stream, ContextNeed need = ContextNeed::Always)
+      : StreamScope(state_of(stream), need) {}
+  explicit StreamScope(StreamState& stream, ContextNeed need = ContextNeed::Always)
       : ambient_(stream.context ? nullptr : ambient_context()),
         state(stream),
         handle(stream.handle),
         context(stream.context ? stream.context : ambient_),
         cuda(driver()),
-        scope_(cuda, context->handle) {}
+        scope_(cuda, context->handle,
+               need == ContextNeed::Always || stream.is_default() ? current_context(cuda)
+                                                                  : context->handle) {}
 
   bool is_capturing() const {
     return state.may_capture.load(std::memory_order_relaxed) && ask_if_capturing();

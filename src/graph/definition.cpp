@@ -40,6 +40,12 @@ GraphNode GraphDefinition::add(NodeParams params, std::span<const GraphNode> aft
       *this, add_node(detail::Placement{graph, distinct_handles(graph, after)}, std::move(params)));
 }
 
+GraphNode GraphDefinition::empty() const { return add(node::Empty{}); }
+
+GraphNode GraphDefinition::join(const std::vector<GraphNode>& nodes) const {
+  return add(node::Empty{}, nodes);
+}
+
 GraphNode GraphDefinition::embed(const GraphDefinition& child,
                                  std::span<const GraphNode> after) const {
   GraphRecord& graph = valid(state_of(*this));

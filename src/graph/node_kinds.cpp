@@ -9,6 +9,8 @@
 
 namespace cupola {
 
+NodeType type_of(const NodeParams& params) { return static_cast<NodeType>(params.index()); }
+
 std::string_view to_string(NodeType type) {
   constexpr std::array<std::string_view, std::variant_size_v<NodeParams>> kNames{
       "empty",       "kernel",       "allocate",   "free",     "memset",      "memcpy",

@@ -2,10 +2,16 @@
 
 #include <cupola/host_launch.hpp>
 
+#include "base/process.hpp"
+
 namespace cupola::detail {
 
 /// Runs a callback on the driver's thread: CUDA is barred meanwhile, and nothing escapes.
-void run_host_callback(const HostCallback& callback) noexcept;
+template <class Callback>
+void run_host_callback(const Callback& callback) noexcept {
+  const DriverCallbackScope scope;
+  run_callback("a host callback", callback);
+}
 
 class StreamScope;
 

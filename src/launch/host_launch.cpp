@@ -9,6 +9,19 @@
 #include "memory/buffer_state.hpp"
 
 namespace cupola {
+namespace {
+
+template <class Enqueue>
+void on_stream_for_callback(const Stream& stream, const Enqueue& enqueue) {
+  if (detail::exiting) throw StateError("the process is exiting, and runs no more callbacks");
+  detail::safe_point();
+  const detail::StreamScope on{stream, detail::ContextNeed::ForDefaultStreams};
+  // A graph would run it again and again, and this one is destroyed after one run.
+  on.refuse_capture("use host_launch");
+  enqueue(on);
+}
+
+}  // namespace
 
 HostFunction::HostFunction(void (*function)(void*), void* user_data, Owner owner)
     : function_(function), user_data_(user_data), owner_(std::move(owner)) {
@@ -33,13 +46,17 @@ HostFunction::HostFunction(void (*function)(void*), std::span<const std::byte> u
 
 void host_launch(const Stream& stream, HostCallback callback) {
   if (!callback) throw ValueError("host_launch needs something to call");
-  if (detail::exiting) throw StateError("the process is exiting, and runs no more callbacks");
-  detail::safe_point();
-  const detail::StreamScope on{stream};
-  // A graph would run it again and again, and this one is destroyed after one run.
-  on.refuse_capture("use host_launch");
+  on_stream_for_callback(stream,
+                         [&](const auto& on) { enqueue_callback(on, std::move(callback)); });
+}
 
-  enqueue_callback(on, std::move(callback));
+void WordCallback::launch(const Stream& stream) const {
+  on_stream_for_callback(
+      stream, [&](const auto& on) { on.cuda.cuLaunchHostFunc(on.handle, entry_, word_); });
+}
+
+void WordCallback::run(void (*invoke)(void*), void* word) noexcept {
+  detail::run_host_callback([&] { invoke(word); });
 }
 
 void host_copy(void* args) noexcept {

@@ -268,13 +268,20 @@ void refuse_argument_count(const Signature& signature, std::string_view kernel, 
 }  // namespace detail
 
 Argument Argument::scalar(DType type, const void* source) noexcept {
-  Argument argument{Kind::Scalar, type, 0};
-  std::memcpy(argument.bits, source, argument.size);
-  if (is_signed_integer(type)) {
-    const unsigned unused = 64 - 8 * argument.size;
-    argument.bits[0] = static_cast<std::int64_t>(argument.bits[0] << unused) >> unused;
+  // Loads of a fixed size, since a copy of a variable one stalls whatever reads it next.
+  const auto read = [&]<class Signed>(Signed value, std::size_t offset = 0) -> std::uint64_t {
+    std::memcpy(&value, static_cast<const char*>(source) + offset, sizeof value);
+    if (is_signed_integer(type)) return std::int64_t{value};
+    return static_cast<std::make_unsigned_t<Signed>>(value);
+  };
+  switch (size_of(type)) {
+    case 1: return {Kind::Scalar, type, read(std::int8_t{})};
+    case 2: return {Kind::Scalar, type, read(std::int16_t{})};
+    case 4: return {Kind::Scalar, type, read(std::int32_t{})};
+    case 8: return {Kind::Scalar, type, read(std::int64_t{})};
+    case 16: return {Kind::Scalar, type, read(std::int64_t{}), read(std::int64_t{}, 8)};
+    default: return {Kind::Scalar, type, 0};
   }
-  return argument;
 }
 
 std::vector<std::byte> pack_arguments(const Signature& signature, Arguments arguments) {

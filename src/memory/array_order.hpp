@@ -18,14 +18,18 @@ bool is_being_captured(const Stream& stream);
 /// whether the wait has made `consumer` a branch of the producer's capture.
 bool wait_for_producer(const Stream& consumer, const Stream& producer);
 
+/// Whether a stream other than `on` may still be working on the array.
+inline bool must_wait(const ArrayRef& array, const StreamScope& on) {
+  return array.producer && (array.producer != on.handle || array.device_id != on.context->device);
+}
+
 /// Orders one operation on a stream after the producers of its arrays.
 class ProducerWaits {
  public:
   ProducerWaits(const Stream& stream, const StreamScope& on) : stream_(stream), on_(on) {}
 
   void wait_for(const ArrayRef& array) {
-    const bool is_own = array.producer == on_.handle && array.device_id == on_.context->device;
-    if (array.producer && !is_own) wait_for_other(array);
+    if (must_wait(array, on_)) wait_for_other(array);
   }
   /// Once the operation is queued: holds up the producers that must wait for it.
   void finish() const {

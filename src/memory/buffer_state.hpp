@@ -19,6 +19,9 @@ inline std::atomic<int> parked_resources{0};
 struct BufferState final : Releasable {
   static constexpr const char* kKind = "Buffer";
 
+  // NOLINTNEXTLINE(modernize-use-equals-default): the default would first zero it all, slowly.
+  BufferState() {}
+
   bool free() override;
   std::string describe() const override;
 

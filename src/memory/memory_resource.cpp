@@ -24,9 +24,11 @@ struct DefaultResources {
 namespace detail {
 
 std::shared_ptr<MemoryResource> shared_self(MemoryResource& resource) {
-  std::shared_ptr<MemoryResource> self = resource.weak_from_this().lock();
-  if (!self) throw StateError("a MemoryResource must be made with std::make_shared");
-  return self;
+  try {
+    return resource.shared_from_this();
+  } catch (const std::bad_weak_ptr&) {
+    throw StateError("a MemoryResource must be made with std::make_shared");
+  }
 }
 
 std::shared_ptr<BufferState> start_buffer(MemoryResource& resource, const Stream& stream) {

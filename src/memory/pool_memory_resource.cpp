@@ -156,7 +156,7 @@ std::uintptr_t PoolMemoryResource::allocate_address(std::size_t size, const Stre
     throw TypeError(
         "Cannot allocate from a mapped IPC-enabled memory resource: only its exporter can");
   }
-  const detail::StreamScope on{stream};
+  const detail::StreamScope on{stream, detail::ContextNeed::ForDefaultStreams};
   if (pool.opens_on_use) pool.open_to(on.context->device);
   CUdeviceptr address = 0;
   // On its way to failing, the pool would take all that is free from every other process.
@@ -181,11 +181,7 @@ void PoolMemoryResource::deallocate(std::uintptr_t address, std::size_t, const S
     lock.lock();
     if (!pool_->note_shared_free(address, stream)) return;
   }
-  // Only a default stream takes its meaning from the current context.
-  if (const detail::StreamState& state = detail::state_of(stream); !state.is_default()) {
-    return detail::driver().cuMemFreeAsync(address, state.handle);
-  }
-  const detail::StreamScope on{stream};
+  const detail::StreamScope on{stream, detail::ContextNeed::ForDefaultStreams};
   on.cuda.cuMemFreeAsync(address, on.handle);
 }
 

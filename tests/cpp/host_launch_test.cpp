@@ -50,6 +50,23 @@ TEST_F(Callbacks, GetTheirAddressUnchangedOrAPrivateCopy) {
   EXPECT_THAT(seen, ElementsAre(0xFEDCBA9876543210, 0, 7));
 }
 
+TEST_F(Callbacks, OfOneWordCarryTheirOwnCopyAndKeepTheRules) {
+  static std::vector<int> seen;
+  seen.clear();
+  const auto note = [](short value) { return [value]() mutable { seen.push_back(++value); }; };
+  const auto use_cuda = [this] { EXPECT_REFUSED(stream.sync(), StateError, "inside a host"); };
+  static_assert(WordCallback::kHolds<decltype(note(0))> &&
+                WordCallback::kHolds<decltype(use_cuda)>);
+  const Gate gate{stream};
+  host_launch(stream, note(-300));
+  host_launch(stream, note(7));
+  host_launch(stream, use_cuda);
+  EXPECT_THAT(seen, ElementsAre());
+  gate.open();
+  stream.sync();
+  EXPECT_THAT(seen, ElementsAre(-299, 8));
+}
+
 TEST_F(Callbacks, ThrowToTheSinkOnceAndLaterWorkRuns) {
   const Array<int> value = zeroed_int();
   host_launch(stream, [] { throw std::domain_error("no such thing"); });
@@ -118,6 +135,7 @@ TEST_F(Callbacks, AreRefusedByACapturingStreamWhichStaysValid) {
   DRIVER_FUNCTION(cuStreamBeginCapture)(stream.handle(), CU_STREAM_CAPTURE_MODE_GLOBAL);
   EXPECT_REFUSED(host_launch(stream, [held] {}), StateError, "capturing");
   EXPECT_EQ(held.use_count(), 1);
+  EXPECT_REFUSED(host_launch(stream, [] {}), StateError, "capturing");
   CUgraph graph = nullptr;
   EXPECT_EQ(DRIVER_FUNCTION(cuStreamEndCapture)(stream.handle(), &graph), CUDA_SUCCESS);
   DRIVER_FUNCTION(cuGraphDestroy)(graph);

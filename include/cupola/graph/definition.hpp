@@ -181,8 +181,8 @@ class GraphDefinition : public Handle<detail::GraphRecord>, public NodeAdders<Gr
 
   GraphNode add(NodeParams params, std::span<const GraphNode> after = {}) const;
   GraphNode embed(const GraphDefinition& child, std::span<const GraphNode> after = {}) const;
-  GraphNode empty() const { return add(node::Empty{}); }
-  GraphNode join(const std::vector<GraphNode>& nodes) const { return add(node::Empty{}, nodes); }
+  GraphNode empty() const;
+  GraphNode join(const std::vector<GraphNode>& nodes) const;
 
   /// For one conditional node, here or further in. A default is applied at every launch; without
   /// one, device code must call `cudaGraphSetConditional`.

@@ -126,7 +126,8 @@ enum class NodeType : std::uint8_t {
   Opaque,
 };
 
-inline NodeType type_of(const NodeParams& params) { return static_cast<NodeType>(params.index()); }
+// Nothing inline uses `NodeParams`: instantiating it would slow down every file that includes this.
+NodeType type_of(const NodeParams& params);
 
 /// Such as "event record".
 std::string_view to_string(NodeType type);

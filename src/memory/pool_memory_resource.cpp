@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <random>
 
 #include "device/capture.hpp"
@@ -54,6 +55,7 @@ std::string describe_shortage(const PoolState& pool, std::size_t size) {
 bool PoolState::free() {
   if (!is_owned) return true;
   const RelaxedCapture relaxed;
+  if (!std::ranges::all_of(queued_frees, &Event::is_done)) return false;
   driver().cuMemPoolDestroy(handle);
   return true;
 }
@@ -183,6 +185,7 @@ void PoolMemoryResource::deallocate(std::uintptr_t address, std::size_t, const S
   }
   const detail::StreamScope on{stream, detail::ContextNeed::ForDefaultStreams};
   on.cuda.cuMemFreeAsync(address, on.handle);
+  if (pool_->is_mapped) pool_->note_queued_free(stream);
 }
 
 }  // namespace cupola

@@ -100,6 +100,11 @@ bool PoolState::note_shared_free(std::uintptr_t address, const Stream& stream) {
   return true;
 }
 
+void PoolState::note_queued_free(const Stream& stream) {
+  std::erase_if(queued_frees, std::mem_fn(&Event::is_done));
+  queued_frees.push_back(stream.record());
+}
+
 }  // namespace detail
 
 bool PoolMemoryResource::is_ipc_enabled() const noexcept { return pool_->shareable.has_value(); }

@@ -35,6 +35,8 @@ struct PoolState final : Releasable {
   void open_to(int device);
   /// Accounts for a free in a shared pool. False if the allocation is still in use.
   bool note_shared_free(std::uintptr_t address, const Stream& stream);
+  /// Follows the driver's free of an import.
+  void note_queued_free(const Stream& stream);
 
   CUmemoryPool handle = nullptr;
   CUmemAllocationType type = CU_MEM_ALLOCATION_TYPE_PINNED;
@@ -52,6 +54,8 @@ struct PoolState final : Releasable {
   std::optional<Uuid> uuid;
   std::map<std::uintptr_t, SharedAllocation> shared;
   std::map<SharedAllocation::Name, std::uintptr_t> shared_addresses;
+  /// Destroying a mapped pool before its frees have run leaks one of the driver's descriptors.
+  std::vector<Event> queued_frees;
 };
 
 using PoolPointer = std::shared_ptr<PoolState>;

@@ -198,6 +198,20 @@ def test_an_importer_keeps_no_descriptors(stream, worker):
     assert count_after_a_round() == count_after_a_round()
 
 
+def test_a_mapped_pool_outlasts_its_queued_frees_and_leaves_no_descriptor(stream, gate):
+    original = filled(stream)
+    handle, descriptor = original.memory_resource.allocation_handle, original.ipc_descriptor
+    before = jobs.descriptor_count()
+    pool = cc.DeviceMemoryResource.from_allocation_handle(0, int(handle))
+    imported = cc.Buffer.from_ipc_descriptor(pool, descriptor, stream=stream)
+    gate.close()
+    del pool, imported
+    assert jobs.descriptor_count() > before
+    gate.open()
+    stream.sync()
+    assert jobs.descriptor_count() <= before
+
+
 @pytest.mark.parametrize("has_received", [False, True])
 def test_a_peer_that_dies_leaves_no_descriptors_behind(stream, worker, has_received):
     def make_things():

@@ -49,7 +49,7 @@ soak: build
 	$(COMPILE) --target cupola_soak
 	scripts/on-device $(BUILD)/bin/cupola_soak $(OPERATIONS) $(SEED)
 	if $(HAS_GPU) && command -v compute-sanitizer; \
-	  then compute-sanitizer --error-exitcode 1 --report-api-errors no $(BUILD)/bin/cupola_soak 5000 $(SEED); \
+	  then compute-sanitizer --error-exitcode 1 $(BUILD)/bin/cupola_soak 20000 $(SEED) --under-sanitizer; \
 	  else echo "compute-sanitizer was not run: it needs the toolkit and a real GPU."; fi
 	$(if $(filter 0,$(FUZZ_SECONDS)),,$(MAKE) fuzz)
 

@@ -25,6 +25,16 @@ constexpr int kWarmUpRounds = 4;
 constexpr double kMiB = 1 << 20;
 /// Over a million operations, this is seven bytes for each that is measured.
 constexpr double kMostGrowthMiB = 4;
+/// Driver 580 loses this much heap for each executable that has run and has a user object. Bare
+/// calls show the same.
+constexpr std::int64_t kBytesLostPerExecutable = 208;
+
+struct Settings {
+  std::uint64_t operations = 0;
+  std::uint64_t seed = 1;
+  /// compute-sanitizer spoils every capture when code is unloaded, and has a heap of its own.
+  bool is_under_sanitizer = false;
+};
 
 void run_round(std::vector<Worker>& workers, std::uint64_t operations_each) {
   std::vector<std::future<void>> threads;
@@ -38,9 +48,11 @@ void run_round(std::vector<Worker>& workers, std::uint64_t operations_each) {
   for (auto& thread : threads) thread.get();
 }
 
-/// Returns how many MiB the heap gained after the warm-up.
-double run_rounds(Device device, std::uint64_t operations, std::uint64_t seed) {
+/// Returns how many MiB the heap gained after the warm-up, beyond the driver's known loss.
+double run_rounds(Device device, const Settings& settings) {
+  const auto [operations, seed, is_under_sanitizer] = settings;
   Commons commons;
+  commons.may_capture = !is_under_sanitizer;
   std::vector<Worker> workers;
   workers.reserve(kThreads);
   for (int i = 0; i < kThreads; ++i) workers.emplace_back(commons, device, seed * kThreads + i);
@@ -51,10 +63,15 @@ double run_rounds(Device device, std::uint64_t operations, std::uint64_t seed) {
     device.sync();
     std::uint64_t checks = 0;
     for (const Worker& worker : workers) checks += worker.checks();
-    heap.push_back(static_cast<double>(heap_in_use()) / kMiB);
-    std::printf("%8lu operations, %7lu checks: heap %.2f MiB, resident %.0f MiB\n",
-                operations * round / kRounds, checks, heap.back(),
-                static_cast<double>(resident_bytes()) / kMiB);
+    const double lost = simulator::is_enabled()
+                            ? 0
+                            : double(commons.executables_run) * kBytesLostPerExecutable / kMiB;
+    heap.push_back(static_cast<double>(heap_in_use()) / kMiB - lost);
+    std::printf(
+        "%8lu operations, %7lu checks: heap %.2f MiB and %.2f lost by the driver, resident %.0f "
+        "MiB\n",
+        operations * round / kRounds, checks, heap.back(), lost,
+        static_cast<double>(resident_bytes()) / kMiB);
     std::fflush(stdout);
   }
   return heap.back() - *std::max_element(heap.begin(), heap.begin() + kWarmUpRounds);
@@ -75,19 +92,19 @@ void require_all_given_back(Device device, const std::map<std::string, std::int6
   throw std::runtime_error("objects are left in the driver" + left);
 }
 
-void soak(std::uint64_t operations, std::uint64_t seed) {
+void soak(const Settings& settings) {
   static std::atomic<int> warnings;
   set_warning_sink([](const Warning& warning) {
     ++warnings;
     std::fprintf(stderr, "warning: %s\n", warning.message.c_str());
   });
   const Device device{0};
-  std::printf("%s, %d threads, seed %lu\n", device.name().c_str(), kThreads, seed);
+  std::printf("%s, %d threads, seed %lu\n", device.name().c_str(), kThreads, settings.seed);
   const auto before = held_in_driver(device);
-  const double growth = run_rounds(device, operations, seed);
+  const double growth = run_rounds(device, settings);
   require_all_given_back(device, before);
   if (warnings > 0) throw std::runtime_error("there were warnings");
-  if (growth > kMostGrowthMiB) {
+  if (growth > kMostGrowthMiB && !settings.is_under_sanitizer) {
     throw std::runtime_error("the heap grew by " + std::to_string(growth) + " MiB");
   }
 }
@@ -96,13 +113,18 @@ void soak(std::uint64_t operations, std::uint64_t seed) {
 }  // namespace cupola::soak
 
 int main(int argc, char** argv) {
-  const std::uint64_t operations = argc > 1 ? std::strtoull(argv[1], nullptr, 10) : 0;
-  if (operations < 1000 || argc > 3) {
-    std::fprintf(stderr, "usage: %s OPERATIONS [SEED], with at least 1000 operations\n", argv[0]);
+  cupola::soak::Settings settings;
+  if (argc > 1) settings.operations = std::strtoull(argv[1], nullptr, 10);
+  if (argc > 2) settings.seed = std::strtoull(argv[2], nullptr, 10);
+  settings.is_under_sanitizer = argc > 3 && argv[3] == std::string_view{"--under-sanitizer"};
+  if (settings.operations < 1000 || argc > 3 + settings.is_under_sanitizer) {
+    std::fprintf(stderr,
+                 "usage: %s OPERATIONS [SEED [--under-sanitizer]], with at least 1000 operations\n",
+                 argv[0]);
     return 2;
   }
   try {
-    cupola::soak::soak(operations, argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 1);
+    cupola::soak::soak(settings);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "the soak failed: %s\n", error.what());
     return 1;

@@ -157,6 +157,7 @@ void Worker::build_graph() {
 }
 
 void Worker::capture_graph() {
+  if (!commons_.may_capture) return build_graph();
   const std::array calls{random_call(), random_call()};
   const GraphBuilder builder{device_};
   calls[0].launch_on(builder.begin_building());
@@ -177,6 +178,7 @@ void Worker::run_stored_graph() {
   deserialize_graph(definition.serialize(), {.device = device_})
       .instantiate()
       .launch(stream_, {{"to", call.to.memory}, {"from", call.from.memory}, {"salt", call.salt}});
+  ++commons_.executables_run;
   call.effect().apply();
 }
 
@@ -191,8 +193,9 @@ void Worker::update_graph() {
 }
 
 void Worker::launch_graph() {
-  const Chain& chain = any_of(chains_);
+  Chain& chain = any_of(chains_);
   chain.graph.launch(stream_);
+  if (!std::exchange(chain.has_run, true)) ++commons_.executables_run;
   for (const Effect& effect : chain.effects) effect.apply();
 }
 

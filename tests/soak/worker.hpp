@@ -19,6 +19,9 @@ struct Commons {
   /// Objects that are left for another thread to destroy.
   Shelf<Owner> litter;
   InMemoryProgramCache cache;
+  bool may_capture = true;
+  /// How many executables have been launched at least once.
+  std::atomic<std::uint64_t> executables_run{0};
 };
 
 /// One thread's stream and objects. Each operation is done on the device and in a model on the
@@ -40,6 +43,7 @@ class Worker {
     std::vector<Effect> effects;
     /// Empty if it was captured.
     std::vector<GraphNode> nodes;
+    bool has_run = false;
   };
 
   void compile();

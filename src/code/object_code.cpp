@@ -56,14 +56,19 @@ KernelState* find_kernel(ObjectCodeState& state, const std::string& symbol) {
   if (const auto found = state.kernels.find(symbol); found != state.kernels.end()) {
     return found->second.get();
   }
+  const std::vector<Signature>& signatures = state.contents.signatures;
+  const auto known = std::ranges::find(signatures, symbol, &Signature::symbol);
+  // The driver would not know a C++ name, and compute-sanitizer would count the question as an
+  // error.
+  const auto has_that_name = [&](const Signature& each) { return each.name() == symbol; };
+  if (known == signatures.end() && std::ranges::any_of(signatures, has_that_name)) return nullptr;
+
   const Driver& cuda = driver();
   CUkernel handle = nullptr;
   const CUresult status = cuda.cuLibraryGetKernel.attempt(&handle, library, symbol.c_str());
   if (status == CUDA_ERROR_NOT_FOUND) return nullptr;
   if (status != CUDA_SUCCESS) state.fail_to_load(status, cuda.cuLibraryGetKernel.name);
 
-  const std::vector<Signature>& signatures = state.contents.signatures;
-  const auto known = std::ranges::find(signatures, symbol, &Signature::symbol);
   auto kernel =
       make_kernel_state(handle, known == signatures.end() ? Signature{symbol, {}} : *known);
   kernel->code = &state;

@@ -91,8 +91,10 @@ Owner retain_object(const void* object) {
 
 }  // namespace
 
-PythonArguments::PythonArguments(std::string_view kernel, std::span<PyObject* const> objects,
-                                 const Stream* stream, std::span<const std::string_view> names)
+[[gnu::hot]] PythonArguments::PythonArguments(std::string_view kernel,
+                                              std::span<PyObject* const> objects,
+                                              const Stream* stream,
+                                              std::span<const std::string_view> names)
     : stream_(stream) {
   if (objects.size() > kOnStack) many_.resize(objects.size());
   list_ = {many_.empty() ? few_ : many_.data(), objects.size()};

@@ -31,9 +31,7 @@ void refuse_type(std::string_view what, std::string_view wanted, nb::handle give
                   Py_TYPE(given.ptr())->tp_name);
 }
 
-StreamArgument::StreamArgument(nb::handle object, bool is_expected)
-    : stream_(instance_of<Stream>(object)) {
-  if (stream_) return;
+void StreamArgument::stand_in_for(nb::handle object, bool is_expected) {
   // A graph builder stands for its stream.
   if (const auto* builder = instance_of<GraphBuilder>(object)) {
     stream_ = &builder->stream();

@@ -56,16 +56,38 @@ DeviceObject device_object(Device device);
 /// From a `Device`, an ordinal, or None for the current one.
 Device to_device(nb::handle device);
 
+/// Faster than `nb::isinstance`, and false for a subclass.
+template <class T>
+[[gnu::always_inline]] inline bool is_exactly(nb::handle object) {
+  static const PyObject* type = nullptr;  // Guarded by the GIL.
+  if (!type) [[unlikely]] {
+    type = nb::type<T>().ptr();
+  }
+  return reinterpret_cast<PyObject*>(Py_TYPE(object.ptr())) == type;
+}
+
+/// Null unless `object` is a `T`.
+template <class T>
+[[gnu::always_inline]] inline T* instance_of(nb::handle object) {
+  const bool matches = is_exactly<T>(object) || nb::isinstance<T>(object);
+  return matches && nb::inst_ready(object) ? nb::inst_ptr<T>(object) : nullptr;
+}
+
 /// A `Stream`, a `GraphBuilder`'s, or one borrowed through `__cuda_stream__`.
 class StreamArgument {
  public:
   /// Passing a foreign stream where Cupola's is expected is deprecated, unless `is_expected`.
-  explicit StreamArgument(nb::handle object, bool is_expected = false);
+  explicit StreamArgument(nb::handle object, bool is_expected = false)
+      : stream_(instance_of<Stream>(object)) {
+    if (!stream_) stand_in_for(object, is_expected);
+  }
   StreamArgument(const StreamArgument&) = delete;
 
   operator const Stream&() const noexcept { return *stream_; }
 
  private:
+  void stand_in_for(nb::handle object, bool is_expected);
+
   const Stream* stream_;
   std::optional<Stream> other_;
 };
@@ -104,23 +126,6 @@ class BytesView {
 
 /// An attribute of one of the package's modules, imported when first needed.
 nb::object package_attribute(const char* module, const char* name);
-
-/// Faster than `nb::isinstance`, and false for a subclass.
-template <class T>
-[[gnu::always_inline]] inline bool is_exactly(nb::handle object) {
-  static const PyObject* type = nullptr;  // Guarded by the GIL.
-  if (!type) [[unlikely]] {
-    type = nb::type<T>().ptr();
-  }
-  return reinterpret_cast<PyObject*>(Py_TYPE(object.ptr())) == type;
-}
-
-/// Null unless `object` is a `T`.
-template <class T>
-T* instance_of(nb::handle object) {
-  const bool matches = is_exactly<T>(object) || nb::isinstance<T>(object);
-  return matches && nb::inst_ready(object) ? nb::inst_ptr<T>(object) : nullptr;
-}
 
 /// Lets a wrapper be found again by its native identity, so that `a.b is a.b`.
 class Canonical {

@@ -47,9 +47,14 @@ void take_gil_back(void* state) noexcept {
 struct DropReference {
   void operator()(const void* object) const noexcept {
     if (const WithGil gil; gil) {
-      run_python([object] { Py_DECREF(static_cast<PyObject*>(const_cast<void*>(object))); });
+      run_python([&] {
+        Py_XDECREF(companion);
+        Py_DECREF(static_cast<PyObject*>(const_cast<void*>(object)));
+      });
     }
   }
+
+  PyObject* companion;
 };
 
 /// One pending call serves any number of releases; the interpreter's queue is small.
@@ -144,9 +149,9 @@ WithGil::~WithGil() {
   --visits;
 }
 
-Owner hold(nb::handle object) {
+Owner hold(nb::handle object, nb::handle companion) {
   if (!object || object.is_none()) return nullptr;
-  return {object.inc_ref().ptr(), DropReference{}};
+  return {object.inc_ref().ptr(), DropReference{companion.inc_ref().ptr()}};
 }
 
 nb::object held_object(const Owner& owner) {

@@ -58,7 +58,8 @@ class WithGil {
 };
 
 /// A reference that the library may drop on any thread, with or without the GIL. Null for None.
-Owner hold(nb::handle object);
+/// `companion` is kept alive with it.
+Owner hold(nb::handle object, nb::handle companion = {});
 /// The object behind such a reference; None for any other owner.
 nb::object held_object(const Owner& owner);
 

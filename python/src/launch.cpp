@@ -7,8 +7,8 @@ namespace cupola::python {
 namespace {
 
 /// Written by hand: going through nanobind's dispatch and a tuple of arguments adds about half.
-PyObject* launch_fastcall(PyObject*, PyObject* const* objects, Py_ssize_t count,
-                          PyObject* keywords) {
+[[gnu::hot]] PyObject* launch_fastcall(PyObject*, PyObject* const* objects, Py_ssize_t count,
+                                       PyObject* keywords) {
   try {
     if (keywords && PyTuple_GET_SIZE(keywords) > 0) {
       const nb::object by_name = package_attribute("cupola._launch", "launch_with_keywords");

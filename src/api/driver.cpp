@@ -83,7 +83,7 @@ SharedLibrary open_driver_library() {
 }
 
 const Driver& start_driver_or_refuse() {
-  if (in_driver_callback) {
+  if (in_driver_callback()) {
     throw StateError(
         "CUDA cannot be called from inside a host callback, which runs on the driver's own "
         "thread. Use Stream.notify for work that needs CUDA");

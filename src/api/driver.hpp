@@ -79,9 +79,9 @@ inline std::atomic<const Driver*> started_driver{nullptr};
 const Driver& start_driver_or_refuse();
 
 /// The driver, loaded and started on first use. Throws wherever CUDA must not be called.
-inline const Driver& driver() {
+[[gnu::hot]] inline const Driver& driver() {
   const Driver* started = started_driver.load(std::memory_order_acquire);
-  if (started && !in_driver_callback && !forked.load(std::memory_order_relaxed) &&
+  if (started && !in_driver_callback() && !forked.load(std::memory_order_relaxed) &&
       !suspended.load(std::memory_order_relaxed)) [[likely]] {
     return *started;
   }

@@ -13,7 +13,13 @@ inline std::atomic<bool> exiting{false};
 inline std::atomic<bool> forked{false};
 /// Set from `suspend_self` to `resume_self`, when a call of the driver would block.
 inline std::atomic<bool> suspended{false};
-inline thread_local bool in_driver_callback = false;
+inline std::atomic<bool> has_run_callbacks{false};
+inline thread_local bool is_running_callback = false;
+
+/// A shared library reaches a thread's own variable through a call, which most programs are spared.
+inline bool in_driver_callback() noexcept {
+  return has_run_callbacks.load(std::memory_order_relaxed) && is_running_callback;
+}
 
 /// Whether the driver is gone or was never this process's, so that nothing may be freed.
 inline bool must_leak() noexcept {
@@ -26,9 +32,11 @@ void watch_process();
 /// Marks the time that user code spends on a thread of the driver's.
 class DriverCallbackScope {
  public:
-  DriverCallbackScope() noexcept : before_(std::exchange(in_driver_callback, true)) {}
+  DriverCallbackScope() noexcept : before_(std::exchange(is_running_callback, true)) {
+    if (!has_run_callbacks.load(std::memory_order_relaxed)) has_run_callbacks = true;
+  }
   DriverCallbackScope(const DriverCallbackScope&) = delete;
-  ~DriverCallbackScope() { in_driver_callback = before_; }
+  ~DriverCallbackScope() { is_running_callback = before_; }
 
  private:
   bool before_;

@@ -62,7 +62,7 @@ void free_and_delete(Releasable* state) noexcept {
 
 void release(Releasable* state) noexcept {
   if (must_leak()) return;
-  if (in_driver_callback || suspended) return defer_release(state);
+  if (in_driver_callback() || suspended) return defer_release(state);
 
   NestedReleases& here = nested;
   if (here.depth == kDeepestRelease) {
@@ -83,7 +83,7 @@ void defer_release(Releasable* state) noexcept {
 }
 
 void drain_deferred_releases() noexcept {
-  if (in_driver_callback || suspended || must_leak()) return;
+  if (in_driver_callback() || suspended || must_leak()) return;
   Releasable* newest = deferred_releases.exchange(nullptr, std::memory_order_acquire);
   Releasable* oldest = nullptr;
   while (newest) {
@@ -107,7 +107,7 @@ void set_embedding(const Embedding& embedding) noexcept { detail::embedding = em
 void run_deferred_releases() noexcept { detail::safe_point(); }
 
 void collect() {
-  if (detail::in_driver_callback || detail::suspended || detail::must_leak()) return;
+  if (detail::in_driver_callback() || detail::suspended || detail::must_leak()) return;
   detail::safe_point();
   for (const auto& slot : detail::collectors) {
     if (const auto collector = slot.load()) collector();

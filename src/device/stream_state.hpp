@@ -66,7 +66,7 @@ class StreamScope {
  public:
   explicit StreamScope(const Stream& stream, ContextNeed need = ContextNeed::Always)
       : StreamScope(state_of(stream), need) {}
-  explicit StreamScope(StreamState& stream, ContextNeed need = ContextNeed::Always)
+  [[gnu::hot]] explicit StreamScope(StreamState& stream, ContextNeed need = ContextNeed::Always)
       : ambient_(stream.context ? nullptr : ambient_context()),
         state(stream),
         handle(stream.handle),

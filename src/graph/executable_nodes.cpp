@@ -105,8 +105,8 @@ void Graph::update(const GraphNode& given, const LaunchConfig& config, const Ker
   const detail::PackedArguments packed{function.signature, function.name, arguments.list};
   const CUDA_KERNEL_NODE_PARAMS native = detail::native_kernel_params(
       config, function.function_in(*node.context, config.shmem_size), packed.pointers);
-  // With a function rather than a kernel, this needs no current context.
-  detail::driver().cuGraphExecKernelNodeSetParams(graph.handle, node.handle, &native);
+  detail::ContextScope{*node.context}.cuda.cuGraphExecKernelNodeSetParams(graph.handle, node.handle,
+                                                                          &native);
 }
 
 void Graph::update(const GraphNode& given, const GraphDefinition& child) const {

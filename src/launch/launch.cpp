@@ -15,8 +15,8 @@ namespace cupola {
 namespace detail {
 namespace {
 
-void queue_kernel(const StreamScope& on, const LaunchConfig& config, const Kernel& kernel,
-                  void** arguments) {
+[[gnu::always_inline]] inline void queue_kernel(const StreamScope& on, const LaunchConfig& config,
+                                                const Kernel& kernel, void** arguments) {
   CUfunction function = state_of(kernel).function_in(*on.context, config.shmem_size);
   const NativeLaunch native{config, on.handle};
   const auto& call = on.cuda.cuLaunchKernelEx;
@@ -57,8 +57,10 @@ bool are_arrays_ready(Arguments arguments, const StreamScope& on) {
 }  // namespace
 }  // namespace detail
 
-void launch(const Stream& stream, const LaunchConfig& config, const Kernel& kernel,
-            Arguments arguments) {
+// The driver's launch pushes this out of the processor's cache each time, so it is kept in one
+// piece.
+[[gnu::hot]] void launch(const Stream& stream, const LaunchConfig& config, const Kernel& kernel,
+                         Arguments arguments) {
   const detail::KernelState& state = detail::state_of(kernel);
   const detail::PackedArguments packed{state.signature, state.name, arguments.list};
   const detail::StreamScope on{stream, detail::ContextNeed::ForDefaultStreams};

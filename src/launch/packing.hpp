@@ -51,8 +51,8 @@ inline const SymbolState* input_in(const Argument& argument) {
 /// Checked arguments as the driver takes them, on the stack unless there are very many.
 class PackedArguments {
  public:
-  PackedArguments(const Signature& signature, std::string_view kernel,
-                  std::span<const Argument> arguments) {
+  [[gnu::always_inline]] PackedArguments(const Signature& signature, std::string_view kernel,
+                                         std::span<const Argument> arguments) {
     const std::size_t count = signature.parameters.size();
     if (arguments.size() != count) refuse_argument_count(signature, kernel, arguments.size());
     Slot* slots = slots_;
@@ -79,7 +79,8 @@ class PackedArguments {
 
  private:
   /// The same as `convert_argument` for the commonest arguments, and null for the rest.
-  static const void* quick_match(const Argument& from, const Parameter& to, Slot& slot) {
+  [[gnu::always_inline]] static const void* quick_match(const Argument& from, const Parameter& to,
+                                                        Slot& slot) {
     if (from.kind == Argument::Kind::AnyInteger) {
       const bool fits = to.kind == Parameter::Kind::Scalar && is_integer(to.dtype) &&
                         to.size >= 4 && from.dtype == DType::Int64 && from.bits[0] <= INT32_MAX;

@@ -71,7 +71,7 @@ Managed* capsule_content(nb::handle capsule, const char* name) {
 /// A capsule that is never marked as used calls the deleter itself, and with the GIL.
 ArrayView view_of_capsule(nb::handle capsule, nb::handle exporter) {
   using Versioned = dlpack::ManagedTensorVersioned;
-  Owner owner = hold(nb::make_tuple(exporter, capsule));
+  Owner owner = hold(exporter, capsule);
   if (const auto* managed = capsule_content<Versioned>(capsule, "dltensor_versioned")) {
     if (managed->version.major != dlpack::kVersion.major) {
       raise_buffer_error("DLPack " + std::to_string(managed->version.major) + " is not supported");

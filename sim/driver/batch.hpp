@@ -11,7 +11,7 @@ namespace cupola::sim {
 inline StreamPtr stream_for_batch(CUstream handle, size_t count) {
   auto stream = get_stream(handle);
   require(!stream->is_legacy(), "a batch cannot be queued on the legacy default stream");
-  check_outside_capture(*stream);
+  if (stream->captured) refuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a batch cannot be captured");
   require(count > 0, "the batch is empty");
   return stream;
 }

@@ -166,6 +166,14 @@ CUresult cuMemPoolDestroy(CUmemoryPool handle) {
     const auto pool = lookup<Pool>(handle);
     require(!pool->is_default, "a default pool cannot be destroyed");
     pool->trim(0);
+    // With an import still to be freed, the driver never closes its descriptor.
+    const auto is_mapped = [](const auto& entry) {
+      const AllocationPtr allocation = entry.second.lock();
+      return allocation && find_allocation(allocation->address) == allocation;
+    };
+    if (std::ranges::any_of(pool->imported, is_mapped)) {
+      immortal<std::vector<std::shared_ptr<SharedFile>>>().push_back(pool->file);
+    }
     registry<Pool>().remove(handle);
   });
 }

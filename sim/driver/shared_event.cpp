@@ -143,8 +143,9 @@ CUresult cuIpcGetEventHandle(CUipcEventHandle* shareable, CUevent handle) {
     CUipcEventHandle& result = deref(shareable);
     const auto event = lookup<Event>(handle);
     event->context->check();
-    require((event->flags & CU_EVENT_INTERPROCESS) != 0,
-            "the event was not created with CU_EVENT_INTERPROCESS");
+    if ((event->flags & CU_EVENT_INTERPROCESS) == 0) {
+      refuse(CUDA_ERROR_INVALID_HANDLE, "the event was not created with CU_EVENT_INTERPROCESS");
+    }
     if (!event->shared) {
       event->shared = std::make_shared<SharedEvent>(
           SharedFile::create(SharedFile::Kind::kEvent, nullptr, SharedFile::kBlock));

@@ -50,8 +50,10 @@ std::shared_ptr<SharedFile> SharedFile::import_handle(void* handle, CUmemAllocat
   require_descriptor_type(type);
   const auto number = static_cast<int>(reinterpret_cast<intptr_t>(handle));
   auto file = adopt(fcntl(number, F_DUPFD_CLOEXEC, 0), kind);
-  require(file != nullptr, "descriptor {} is not that of exported {}", number,
-          kind == Kind::kPool ? "pool memory" : "physical memory");
+  if (!file) {
+    refuse(CUDA_ERROR_UNKNOWN, "descriptor {} is not that of exported {}", number,
+           kind == Kind::kPool ? "pool memory" : "physical memory");
+  }
   return file;
 }
 

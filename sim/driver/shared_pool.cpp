@@ -110,10 +110,14 @@ CUresult cuMemPoolImportPointer(CUdeviceptr* address, CUmemoryPool handle,
     require(pool->file->read(ticket.offset, &stored, sizeof stored) && stored == ticket,
             "the exporting process has freed the allocation");
 
-    // Nothing says that imports are counted, so here the first free ends them all.
+    // Imports are not counted: the first free ends them all.
     std::erase_if(pool->imported, [](const auto& entry) { return entry.second.expired(); });
     auto allocation = pool->imported[ticket.offset].lock();
-    if (!allocation || allocation->released) {
+    const bool is_mapped = allocation && !allocation->released;
+    if (is_mapped && pool->placement == Placement::kHost) {
+      refuse(CUDA_ERROR_ALREADY_MAPPED, "the allocation has been imported already");
+    }
+    if (!is_mapped) {
       allocation = allocate({.placement = pool->placement,
                              .origin = Origin::kPool,
                              .size = ticket.size,

@@ -308,6 +308,9 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc*
       const CUdevice accessor = accessor_of(location);
       require_flags(flags, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
       for (const AllocationPtr& allocation : mappings) {
+        if (accessor == CU_DEVICE_CPU && allocation->placement == Placement::kDevice) {
+          refuse(CUDA_ERROR_NOT_SUPPORTED, "the host cannot be given access to a device's memory");
+        }
         require(accessor != CU_DEVICE_CPU ||
                     location.type == allocation->mapping.physical->properties.location.type,
                 "the host can be given access only at the type of location that the memory has");

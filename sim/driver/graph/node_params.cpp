@@ -27,7 +27,7 @@ ActionPtr make_kernel_action(const CUDA_KERNEL_NODE_PARAMS_v3& params, const Act
                           ? lookup<Function>(params.func)->handle
                           : reinterpret_cast<CUfunction>(lookup<Kernel>(params.kern)->handle);
   // The driver crashes on a function with no context.
-  if (!previous && params.ctx == nullptr) current_context();
+  if (previous || params.ctx == nullptr) current_context();
   const auto context = params.ctx != nullptr ? lookup<Context>(params.ctx) : nullptr;
   LaunchShape shape{{params.gridDimX, params.gridDimY, params.gridDimZ},
                     {params.blockDimX, params.blockDimY, params.blockDimZ},

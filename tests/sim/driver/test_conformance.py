@@ -76,6 +76,12 @@ def test_the_simulator_refuses_what_a_gpu_lets_pass(name, answers):
         assert answers[name][label] == refusal != RECORDED[name][label]
 
 
+@pytest.mark.simulator(reason="a real driver crashes")
+def test_updating_a_kernel_node_needs_a_context(answers):
+    seen = answers["basics.a_stream_brings_its_context.none"]
+    assert seen["but an update of a node does not"] == "INVALID_CONTEXT"
+
+
 def test_every_case_has_been_recorded(answers):
     assert answers.keys() == RECORDED.keys()
 

@@ -141,6 +141,11 @@ def device_memory(**fields: Any) -> Any:
     return struct("CUmemAllocationProp", **{**place, **fields})
 
 
+def here() -> Any:
+    """The first device, as a place for memory."""
+    return struct("CUmemLocation", type=K.MEM_LOCATION_TYPE_DEVICE)
+
+
 def device_word(value: int = 0) -> int:
     address = cu.cuMemAlloc(4)
     cu.cuMemsetD32(address, value, 1)

@@ -3,7 +3,26 @@ import os
 import re
 import signal
 
-from ..client import K, ask, attempt, cu, functions, launch, load, on_thread, raw, see, start
+from ..client import (
+    K,
+    arguments,
+    ask,
+    attempt,
+    cu,
+    device_word,
+    functions,
+    host_function,
+    launch,
+    load,
+    new_stream,
+    on_thread,
+    raw,
+    read_word,
+    see,
+    start,
+    struct,
+)
+from ..graphs import add_kernel, new_graph
 from ..runner import alone, case, cases, note
 
 # These tell where the board sits, or what its host can do.
@@ -145,6 +164,39 @@ def without_a_context():
     see("free pinned").cuMemFreeHost(pinned)
     see("destroy event").cuEventDestroy(event)
     see("destroy stream").cuStreamDestroy(stream)
+
+
+@cases(none=False, another=True)
+@alone
+def a_stream_brings_its_context(has_another):
+    """Cupola's hottest calls rely on it."""
+    start()
+    stream, word, store, called = new_stream(), device_word(), functions().store, []
+    pool, graph = cu.cuDeviceGetDefaultMemPool(0), new_graph()
+    node = add_kernel(graph, store, word, 1)
+    executable, params = cu.cuGraphInstantiate(graph, 0), cu.cuGraphKernelNodeGetParams(node)
+    cu.cuCtxSetCurrent(cu.cuCtxCreate(None, 0, 0) if has_another else 0)
+
+    note("capturing", ask.cuStreamIsCapturing(stream))
+    shape = {f"{kind}Dim{axis}": 1 for kind in ("grid", "block") for axis in "XYZ"}
+    cooperative = struct(
+        "CUlaunchAttribute", id=K.LAUNCH_ATTRIBUTE_COOPERATIVE, value__cooperative=1
+    )
+    cluster = struct(
+        "CUlaunchAttribute",
+        id=K.LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+        **{f"value__clusterDim__{axis}": 1 for axis in "xyz"},
+    )
+    for label, attrs in {"plain": [], "cooperative": [cooperative], "cluster": [cluster]}.items():
+        config = struct("CUlaunchConfig", **shape, hStream=stream, attrs=attrs, numAttrs=len(attrs))
+        see(label).cuLaunchKernelEx(config, store, arguments(word, 7), 0)
+    address = see("allocate").cuMemAllocFromPoolAsync(8, pool, stream)
+    see("free").cuMemFreeAsync(address, stream)
+    note("callback", raw("cuLaunchHostFunc", stream, host_function(lambda: called.append(1)), 0))
+    see("but an update of a node does not").cuGraphExecKernelNodeSetParams(executable, node, params)
+    see("synchronize").cuStreamSynchronize(stream)
+    start()
+    note("results", [read_word(word), called])
 
 
 @case

@@ -467,8 +467,8 @@ def updates_of_special_kernels():
     note("another context", update(executable, graph_with()))
     see("launch in another context").cuGraphLaunch(executable, new_stream())
     cu.cuCtxSetCurrent(0)
-    see("node with no context").cuGraphExecKernelNodeSetParams(executable, node, params)
-    see("destroy with no context").cuGraphExecDestroy(executable)
+    see("node, back in the first").cuGraphExecKernelNodeSetParams(executable, node, params)
+    see("destroy, back in the first").cuGraphExecDestroy(executable)
 
 
 @case

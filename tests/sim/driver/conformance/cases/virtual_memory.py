@@ -1,3 +1,5 @@
+import ctypes
+
 from ..client import (
     MIB,
     K,
@@ -5,6 +7,7 @@ from ..client import (
     cu,
     device_memory,
     functions,
+    here,
     launch,
     new_stream,
     read,
@@ -15,7 +18,7 @@ from ..client import (
     waits_for,
 )
 from ..graphs import add_copy, add_fill, add_kernel, new_graph, result_of
-from ..runner import alone, case, note
+from ..runner import alone, case, cases, note
 
 PAGE = 2 * MIB
 
@@ -26,10 +29,6 @@ def reserve(pages):
 
 def create(pages):
     return cu.cuMemCreate(pages * PAGE, device_memory(), 0)
-
-
-def here():
-    return struct("CUmemLocation", type=K.MEM_LOCATION_TYPE_DEVICE)
 
 
 def allow(address, pages, by=cu):
@@ -113,6 +112,30 @@ def mapping():
     see("fill after that").cuMemsetD8(address, 0, 4)
     back(address := reserve(1), 1)
     see("free addresses that are mapped").cuMemAddressFree(address, PAGE)
+
+
+@cases(anywhere=K.MEM_LOCATION_TYPE_HOST, on_a_node=K.MEM_LOCATION_TYPE_HOST_NUMA)
+@alone
+def on_the_host(place):
+    start()
+    host, private = struct("CUmemLocation", type=place), device_memory(location__type=place)
+    by_descriptor = K.MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+    smallest = K.MEM_ALLOC_GRANULARITY_MINIMUM
+    note("granularity", ask.cuMemGetAllocationGranularity(private, smallest))
+    shared = device_memory(location__type=place, requestedHandleTypes=by_descriptor)
+    see("create to share").cuMemCreate(PAGE, shared, 0)
+    cu.cuMemMap(address := reserve(1), PAGE, 0, cu.cuMemCreate(PAGE, private, 0), 0)
+    note("access at first", [ask.cuMemGetAccess(each, address) for each in (host, here())])
+    access = struct("CUmemAccessDesc", location=host, flags=K.MEM_ACCESS_FLAGS_PROT_READWRITE)
+    see("allow the host").cuMemSetAccess(address, PAGE, [access], 1)
+    allow(address, 1, by=see("allow the device"))
+    note("access", [ask.cuMemGetAccess(each, address) for each in (host, here())])
+    note("type", ask.cuPointerGetAttribute(K.POINTER_ATTRIBUTE_MEMORY_TYPE, address))
+    launch(functions().store, 0, address, 7)
+    cu.cuCtxSynchronize()
+    note("read by the host", ctypes.c_uint32.from_address(address).value)
+    back(address := reserve(1), 1)
+    see("allow the host on a device's").cuMemSetAccess(address, PAGE, [access], 1)
 
 
 @case

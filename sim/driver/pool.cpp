@@ -10,6 +10,8 @@ namespace {
 
 constexpr uint64_t kPoolStep = uint64_t{32} << 20;
 
+uint64_t waits_ended = 0;
+
 struct PlacePools {
   std::shared_ptr<Pool> standard;
   CUmemoryPool chosen = nullptr;
@@ -132,7 +134,12 @@ void make_room(Device& device, uint64_t size) {
   }
 }
 
+void note_ordered_free(Pool& pool) {
+  if (pool.is_imported) pool.waits_at_last_free = waits_ended;
+}
+
 void release_idle_pool_memory() {
+  ++waits_ended;
   for (const auto& pool : pools_with_idle_memory()) pool->trim(pool->release_threshold);
 }
 
@@ -166,12 +173,12 @@ CUresult cuMemPoolDestroy(CUmemoryPool handle) {
     const auto pool = lookup<Pool>(handle);
     require(!pool->is_default, "a default pool cannot be destroyed");
     pool->trim(0);
-    // With an import still to be freed, the driver never closes its descriptor.
+    // Until a call that waits has seen every import freed, the driver never closes its descriptor.
     const auto is_mapped = [](const auto& entry) {
       const AllocationPtr allocation = entry.second.lock();
       return allocation && find_allocation(allocation->address) == allocation;
     };
-    if (std::ranges::any_of(pool->imported, is_mapped)) {
+    if (pool->waits_at_last_free == waits_ended || std::ranges::any_of(pool->imported, is_mapped)) {
       immortal<std::vector<std::shared_ptr<SharedFile>>>().push_back(pool->file);
     }
     registry<Pool>().remove(handle);

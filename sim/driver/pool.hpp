@@ -2,6 +2,7 @@
 
 #include <array>
 #include <map>
+#include <optional>
 
 #include "driver/address_space.hpp"
 #include "driver/device.hpp"
@@ -43,6 +44,7 @@ struct Pool {
   bool is_exported = false;
   bool is_imported = false;
   std::map<uint64_t, std::weak_ptr<Allocation>> imported;  ///< By their place in the file.
+  std::optional<uint64_t> waits_at_last_free;
 
   uint64_t release_threshold = 0;
   std::array<int, 3> reuse_policies{1, 1, 1};
@@ -63,6 +65,8 @@ Pool describe_pool(const CUmemPoolProps& props);
 
 /// Trims the device's pools if `size` bytes are not free, and refuses if that is not enough.
 void make_room(Device& device, uint64_t size);
+/// A free that was queued on a stream has run.
+void note_ordered_free(Pool& pool);
 /// What a synchronisation does: trims each pool to its release threshold.
 void release_idle_pool_memory();
 

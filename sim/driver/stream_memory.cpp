@@ -13,7 +13,10 @@ class OrderedFree final : public Operation {
 
   Lane lane() const override { return Lane::kInstant; }
   bool runs_after_fault() const override { return true; }
-  void run(const RunScope& /*scope*/) const override { free_allocation(allocation_); }
+  void run(const RunScope& /*scope*/) const override {
+    if (allocation_->pool) note_ordered_free(*allocation_->pool);
+    free_allocation(allocation_);
+  }
 
  private:
   AllocationPtr allocation_;

@@ -56,6 +56,8 @@ bool PoolState::free() {
   if (!is_owned) return true;
   const RelaxedCapture relaxed;
   if (!std::ranges::all_of(queued_frees, &Event::is_done)) return false;
+  // The driver notices that a free has run only in a call that waits.
+  for (const Event& event : queued_frees) driver().cuEventSynchronize(state_of(event).handle);
   driver().cuMemPoolDestroy(handle);
   return true;
 }

@@ -208,7 +208,10 @@ def test_a_mapped_pool_outlasts_its_queued_frees_and_leaves_no_descriptor(stream
     del pool, imported
     assert jobs.descriptor_count() > before
     gate.open()
-    stream.sync()
+    assert eventually(
+        lambda: stream.is_done
+    )  # Unlike a sync, this tells the driver's pools nothing.
+    cc.collect()
     assert jobs.descriptor_count() <= before
 
 

@@ -96,10 +96,23 @@ def descriptors_left_by_an_imported_pool(place):
             cu.cuMemFreeAsync(address, stream)
             cu.cuMemPoolDestroy(pool)
 
-    def once_an_event_says_that_it_has_run(pool, address):
+    def free_and_poll(address):
         cu.cuMemFreeAsync(address, stream)
         cu.cuEventRecord(event, stream)
         soon(lambda: attempt.cuEventQuery(event) == "SUCCESS")
+
+    def once_an_event_says_that_it_has_run(pool, address):
+        free_and_poll(address)
+        cu.cuMemPoolDestroy(pool)
+
+    def after_waiting_for_that_event_too(pool, address):
+        free_and_poll(address)
+        cu.cuEventSynchronize(event)
+        cu.cuMemPoolDestroy(pool)
+
+    def after_waiting_for_the_stream(pool, address):
+        free_and_poll(address)
+        cu.cuStreamSynchronize(stream)
         cu.cuMemPoolDestroy(pool)
 
     def after_a_free_at_once(pool, address):
@@ -111,6 +124,8 @@ def descriptors_left_by_an_imported_pool(place):
     for destroy in (
         while_the_free_is_queued,
         once_an_event_says_that_it_has_run,
+        after_waiting_for_that_event_too,
+        after_waiting_for_the_stream,
         after_a_free_at_once,
     ):
         with exported(place) as (descriptor, ticket):

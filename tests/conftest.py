@@ -2,6 +2,7 @@
 
 import gc
 import re
+import signal
 import subprocess
 import sys
 import textwrap
@@ -13,6 +14,11 @@ import cupola as cc
 from helpers import Gate
 
 DATA = Path(__file__).parent / "data"
+
+
+def pytest_configure():
+    # A shell's background jobs ignore Ctrl-C, and so would the processes that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

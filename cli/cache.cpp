@@ -1,4 +1,4 @@
-#include <cupola/program_cache.hpp>
+#include <cupola/code/program_cache.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"

@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include <CLI/CLI.hpp>
-#include <cupola/installation.hpp>
+#include <cupola/core/installation.hpp>
 
 namespace cupola::cli {
 namespace {

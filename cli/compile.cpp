@@ -1,4 +1,4 @@
-#include <cupola/error.hpp>
+#include <cupola/core/error.hpp>
 
 #include "commands.hpp"
 #include "source_options.hpp"

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include <cupola/device.hpp>
-#include <cupola/installation.hpp>
+#include <cupola/core/installation.hpp>
+#include <cupola/device/device.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"

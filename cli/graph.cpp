@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include <fmt/core.h>
+#include <cupola/core/simulator.hpp>
 #include <cupola/graph.hpp>
-#include <cupola/simulator.hpp>
 
 #include "commands.hpp"
 #include "operands.hpp"

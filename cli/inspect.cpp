@@ -1,5 +1,5 @@
-#include <cupola/object_code.hpp>
-#include <cupola/text.hpp>
+#include <cupola/code/object_code.hpp>
+#include <cupola/core/text.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"

@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include <cupola/argument.hpp>
-#include <cupola/launch_config.hpp>
-#include <cupola/npy.hpp>
+#include <cupola/array/npy.hpp>
+#include <cupola/code/launch_config.hpp>
+#include <cupola/launch/argument.hpp>
 
 namespace cupola::cli {
 

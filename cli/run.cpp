@@ -1,4 +1,4 @@
-#include <cupola/launch.hpp>
+#include <cupola/launch/launch.hpp>
 
 #include "commands.hpp"
 #include "operands.hpp"

@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include <fmt/core.h>
-#include <cupola/error.hpp>
-#include <cupola/simulator.hpp>
+#include <cupola/core/error.hpp>
+#include <cupola/core/simulator.hpp>
 
 #include "commands.hpp"
 

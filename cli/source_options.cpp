@@ -1,8 +1,8 @@
 #include "source_options.hpp"
 
 #include <fmt/core.h>
-#include <cupola/error.hpp>
-#include <cupola/program_cache.hpp>
+#include <cupola/code/program_cache.hpp>
+#include <cupola/core/error.hpp>
 
 namespace cupola::cli {
 namespace {

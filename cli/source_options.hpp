@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <cupola/program.hpp>
+#include <cupola/code/program.hpp>
 
 #include "command.hpp"
 

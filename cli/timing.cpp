@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include <cupola/simulator.hpp>
-#include <cupola/text.hpp>
+#include <cupola/core/simulator.hpp>
+#include <cupola/core/text.hpp>
 
 #include "json.hpp"
 

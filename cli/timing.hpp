@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <cupola/stream.hpp>
+#include <cupola/device/stream.hpp>
 
 namespace cupola::cli {
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-STACK = ["base", "api", "device", "memory", "code", "launch", "graph"]
+STACK = ["core", "api", "device", "memory", "array", "code", "launch", "graph"]
 ALLOWED = {folder: STACK[: index + 1] for index, folder in enumerate(STACK)}
-ALLOWED |= {"system": ["base", "api", "system"], "checkpoint": [*STACK, "system", "checkpoint"]}
+ALLOWED |= {"system": ["core", "api", "system"], "checkpoint": [*STACK, "system", "checkpoint"]}
 
 
 def includes(folder):
@@ -25,7 +25,10 @@ def test_a_folder_includes_only_those_below_it(folder):
     forbidden = tuple(f"{other}/" for other in ALLOWED if other not in ALLOWED[folder])
     # NVML's table throws its errors, whose public headers sit with the rest of that API.
     errors = ("cupola/system/error.hpp", "cupola/system/statuses.def")
-    found = [entry for entry in includes(f"src/{folder}") if entry[1] not in errors]
+    found = includes(f"src/{folder}")
+    if folder != "api":  # The function tables have no public headers.
+        found += includes(f"include/cupola/{folder}")
+    found = [entry for entry in found if entry[1] not in errors]
     assert [
         entry for entry in found if entry[1].removeprefix("cupola/").startswith(forbidden)
     ] == []

@@ -2,8 +2,8 @@
 
 #include <sstream>
 
-#include <cupola/error.hpp>
-#include <cupola/text.hpp>
+#include <cupola/core/error.hpp>
+#include <cupola/core/text.hpp>
 
 namespace cupola::cli {
 

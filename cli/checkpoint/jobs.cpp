@@ -8,7 +8,7 @@
 #include <csignal>
 
 #include <cupola/checkpoint/job.hpp>
-#include <cupola/text.hpp>
+#include <cupola/core/text.hpp>
 
 #include "checkpoint/device_map.hpp"
 #include "commands.hpp"

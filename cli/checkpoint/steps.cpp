@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 #include <cupola/checkpoint/process.hpp>
-#include <cupola/error.hpp>
+#include <cupola/core/error.hpp>
 
 #include "checkpoint/device_map.hpp"
 #include "commands.hpp"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include <cupola/core/text.hpp>
 #include <cupola/system/driver.hpp>
-#include <cupola/text.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"

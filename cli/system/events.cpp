@@ -1,8 +1,8 @@
 #include <condition_variable>
 #include <thread>
 
+#include <cupola/core/text.hpp>
 #include <cupola/system/events.hpp>
-#include <cupola/text.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
-#include <cupola/file.hpp>
+#include <cupola/core/file.hpp>
+#include <cupola/core/text.hpp>
 #include <cupola/system/driver.hpp>
-#include <cupola/text.hpp>
 
 #include "commands.hpp"
 #include "system/monitoring.hpp"

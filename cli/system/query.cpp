@@ -2,8 +2,8 @@
 #include <utility>
 
 #include <fmt/core.h>
+#include <cupola/core/text.hpp>
 #include <cupola/system/driver.hpp>
-#include <cupola/text.hpp>
 
 #include "commands.hpp"
 #include "system/monitoring.hpp"

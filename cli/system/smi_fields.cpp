@@ -1,7 +1,7 @@
 #include "system/smi_fields.hpp"
 
 #include <fmt/core.h>
-#include <cupola/text.hpp>
+#include <cupola/core/text.hpp>
 
 #include "system/monitoring.hpp"
 

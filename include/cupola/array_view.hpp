@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include <cupola/argument.hpp>
-#include <cupola/strided_layout.hpp>
+#include <cupola/array/strided_layout.hpp>
+#include <cupola/launch/argument.hpp>
 
 namespace cupola {
 

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include <cupola/buffer.hpp>
+#include <cupola/memory/buffer.hpp>
 
 namespace cupola {
 

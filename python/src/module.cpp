@@ -1,9 +1,9 @@
 #include <nanobind/stl/filesystem.h>
-#include <cupola/installation.hpp>
-#include <cupola/lifetime.hpp>
-#include <cupola/simulator.hpp>
+#include <cupola/core/installation.hpp>
+#include <cupola/core/lifetime.hpp>
+#include <cupola/core/simulator.hpp>
 
-#include "binding.hpp"
+#include "core/binding.hpp"
 
 namespace cupola::python {
 namespace {

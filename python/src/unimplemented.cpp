@@ -1,6 +1,6 @@
 // The methods of cuda.core that Cupola lacks, which say so.
 
-#include "binding.hpp"
+#include "core/binding.hpp"
 
 namespace cupola::python {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "api/driver.hpp"
 #include "api/toolkit.hpp"
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <mutex>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::detail {
 namespace {

@@ -9,7 +9,7 @@
 #include <cudaTypedefs.h>
 
 #include "api/shared_library.hpp"
-#include "base/process.hpp"
+#include "core/process.hpp"
 
 #if CUDA_VERSION < 13010
 using PFN_cuGraphGetId_v13010 = CUresult (*)(CUgraph, unsigned*);

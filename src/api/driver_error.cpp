@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "api/driver.hpp"
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::detail {
 namespace {

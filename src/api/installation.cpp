@@ -1,12 +1,12 @@
-#include <cupola/installation.hpp>
+#include <cupola/core/installation.hpp>
 
-#include <cupola/simulator.hpp>
+#include <cupola/core/simulator.hpp>
 
 #include "api/compilers.hpp"
 #include "api/driver.hpp"
 #include "api/nvml_probe.hpp"
 #include "api/toolkit.hpp"
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola {
 namespace {

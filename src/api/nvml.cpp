@@ -10,9 +10,9 @@
 
 #include "api/nvml_probe.hpp"
 #include "api/shared_library.hpp"
-#include "base/failure.hpp"
-#include "base/immortal.hpp"
-#include "base/process.hpp"
+#include "core/failure.hpp"
+#include "core/immortal.hpp"
+#include "core/process.hpp"
 
 namespace cupola::detail {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cupola/installation.hpp>
+#include <cupola/core/installation.hpp>
 
 namespace cupola::detail {
 

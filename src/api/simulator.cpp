@@ -1,10 +1,10 @@
-#include <cupola/simulator.hpp>
+#include <cupola/core/simulator.hpp>
 
 #include <cstdlib>
 
 #include "api/driver.hpp"
 #include "api/shared_library.hpp"
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::simulator {
 namespace {

@@ -8,13 +8,13 @@
 #include <mutex>
 
 #include <nvrtc.h>
-#include <cupola/file.hpp>
-#include <cupola/installation.hpp>
+#include <cupola/core/file.hpp>
+#include <cupola/core/installation.hpp>
 
-#include "base/failure.hpp"
-#include "base/hash.hpp"
-#include "base/immortal.hpp"
-#include "base/process.hpp"
+#include "core/failure.hpp"
+#include "core/hash.hpp"
+#include "core/immortal.hpp"
+#include "core/process.hpp"
 
 namespace cupola {
 namespace detail {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::detail {
 namespace {

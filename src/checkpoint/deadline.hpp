@@ -6,8 +6,8 @@
 #include <memory>
 #include <string_view>
 
-#include "base/failure.hpp"
-#include "base/workers.hpp"
+#include "core/failure.hpp"
+#include "core/workers.hpp"
 
 namespace cupola::detail {
 

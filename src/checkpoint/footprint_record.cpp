@@ -7,8 +7,8 @@
 #include <cstdio>
 #include <fstream>
 
-#include "base/failure.hpp"
-#include "base/process.hpp"
+#include "core/failure.hpp"
+#include "core/process.hpp"
 
 namespace cupola::detail {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <cupola/system/device.hpp>
 
-#include "base/process.hpp"
 #include "checkpoint/deadline.hpp"
 #include "checkpoint/outside_query.hpp"
+#include "core/process.hpp"
 
 namespace cupola::detail {
 namespace {

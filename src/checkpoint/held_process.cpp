@@ -7,7 +7,7 @@
 #include <fstream>
 #include <map>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::detail {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/descriptor.hpp"
+#include "core/descriptor.hpp"
 
 namespace cupola::detail {
 

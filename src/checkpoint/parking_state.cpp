@@ -1,7 +1,7 @@
 #include "checkpoint/parking_state.hpp"
 
-#include "base/failure.hpp"
-#include "base/immortal.hpp"
+#include "core/failure.hpp"
+#include "core/immortal.hpp"
 #include "device/capture.hpp"
 #include "memory/buffer_state.hpp"
 

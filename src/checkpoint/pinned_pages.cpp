@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "api/driver.hpp"
-#include "base/failure.hpp"
 #include "checkpoint/block_map.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::detail {
 namespace {

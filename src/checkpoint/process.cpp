@@ -3,8 +3,8 @@
 
 #include <cupola/checkpoint/process.hpp>
 
-#include "base/failure.hpp"
 #include "checkpoint/steps.hpp"
+#include "core/failure.hpp"
 
 namespace cupola {
 namespace {

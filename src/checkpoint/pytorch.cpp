@@ -6,8 +6,8 @@
 
 #include <cupola/checkpoint/pytorch.hpp>
 
-#include "base/failure.hpp"
-#include "base/immortal.hpp"
+#include "core/failure.hpp"
+#include "core/immortal.hpp"
 #include "device/stream_state.hpp"
 
 namespace cupola::checkpoint {

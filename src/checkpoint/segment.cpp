@@ -1,6 +1,6 @@
 #include "checkpoint/segment.hpp"
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::detail {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <cupola/checkpoint/self.hpp>
 
-#include "base/failure.hpp"
-#include "base/immortal.hpp"
 #include "checkpoint/coordinator.hpp"
 #include "checkpoint/parking_state.hpp"
+#include "core/failure.hpp"
+#include "core/immortal.hpp"
 
 namespace cupola::checkpoint {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <elf.h>
 
-#include "base/bytes.hpp"
-#include "code/source_text.hpp"
+#include "code/compile/source_text.hpp"
+#include "core/bytes.hpp"
 
 namespace cupola::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include <cupola/object_code.hpp>
+#include <cupola/code/object_code.hpp>
 
 /// What can be read from compiled code without the driver.
 namespace cupola::detail {

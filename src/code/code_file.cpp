@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 
-#include <cupola/file.hpp>
+#include <cupola/core/file.hpp>
 
-#include "base/container.hpp"
 #include "code/binary_info.hpp"
 #include "code/code_state.hpp"
-#include "code/source_text.hpp"
+#include "code/compile/source_text.hpp"
+#include "core/container.hpp"
 
 namespace cupola {
 namespace detail {

@@ -4,10 +4,10 @@
 #include <atomic>
 #include <mutex>
 
-#include <cupola/object_code.hpp>
+#include <cupola/code/object_code.hpp>
 
-#include "base/bytes.hpp"
-#include "base/release.hpp"
+#include "core/bytes.hpp"
+#include "core/release.hpp"
 #include "device/context_state.hpp"
 
 namespace cupola::detail {

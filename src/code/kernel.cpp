@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "code/code_state.hpp"
-#include "code/type_names.hpp"
+#include "code/signature/type_names.hpp"
 #include "device/capture.hpp"
 
 namespace cupola {

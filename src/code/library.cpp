@@ -4,10 +4,10 @@
 #include <deque>
 #include <unordered_map>
 
-#include "base/immortal.hpp"
 #include "code/binary_info.hpp"
 #include "code/code_state.hpp"
-#include "code/source_text.hpp"
+#include "code/compile/source_text.hpp"
+#include "core/immortal.hpp"
 #include "device/capture.hpp"
 
 namespace cupola::detail {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include <cupola/launch_config.hpp>
+#include <cupola/code/launch_config.hpp>
 
 #include "api/driver.hpp"
 

@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include <cupola/file.hpp>
+#include <cupola/core/file.hpp>
 
 #include "code/binary_info.hpp"
 #include "code/code_state.hpp"
-#include "code/signature_readers.hpp"
-#include "code/source_text.hpp"
-#include "code/type_names.hpp"
+#include "code/compile/source_text.hpp"
+#include "code/signature/signature_readers.hpp"
+#include "code/signature/type_names.hpp"
 #include "device/capture.hpp"
 
 namespace cupola {

@@ -3,8 +3,8 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "base/failure.hpp"
-#include "base/immortal.hpp"
+#include "core/failure.hpp"
+#include "core/immortal.hpp"
 #include "device/stream_state.hpp"
 
 namespace cupola::detail {

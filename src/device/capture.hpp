@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "base/release.hpp"
+#include "core/release.hpp"
 #include "device/context_state.hpp"
 
 /// What every layer needs in order to live with stream capture, Cupola's own or another library's.

@@ -1,8 +1,8 @@
 #include <condition_variable>
 #include <vector>
 
-#include "base/failure.hpp"
-#include "base/workers.hpp"
+#include "core/failure.hpp"
+#include "core/workers.hpp"
 #include "device/event_watcher.hpp"
 #include "device/stream_state.hpp"
 

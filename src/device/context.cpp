@@ -1,11 +1,11 @@
 #include <array>
 #include <mutex>
 
-#include <cupola/device.hpp>
-#include <cupola/lifetime.hpp>
+#include <cupola/core/lifetime.hpp>
+#include <cupola/device/device.hpp>
 
-#include "base/failure.hpp"
-#include "base/immortal.hpp"
+#include "core/failure.hpp"
+#include "core/immortal.hpp"
 #include "device/capture.hpp"
 #include "device/context_state.hpp"
 

@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include <cupola/context.hpp>
+#include <cupola/device/context.hpp>
 
 #include "api/driver.hpp"
-#include "base/access.hpp"
+#include "core/access.hpp"
 
 namespace cupola::detail {
 

@@ -1,10 +1,10 @@
-#include <cupola/device.hpp>
+#include <cupola/device/device.hpp>
 
 #include <algorithm>
 #include <array>
 #include <bit>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 #include "device/context_state.hpp"
 
 namespace cupola {

@@ -1,7 +1,7 @@
 #include <array>
 #include <thread>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 #include "device/backoff.hpp"
 #include "device/stream_state.hpp"
 

@@ -7,10 +7,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include <cupola/lifetime.hpp>
+#include <cupola/core/lifetime.hpp>
 
-#include "base/immortal.hpp"
-#include "base/workers.hpp"
+#include "core/immortal.hpp"
+#include "core/workers.hpp"
 #include "device/backoff.hpp"
 #include "device/capture.hpp"
 

@@ -3,7 +3,7 @@
 #include <exception>
 #include <functional>
 
-#include <cupola/event.hpp>
+#include <cupola/device/event.hpp>
 
 namespace cupola::detail {
 

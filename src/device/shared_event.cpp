@@ -4,9 +4,9 @@
 #include <map>
 #include <mutex>
 
-#include <cupola/error.hpp>
+#include <cupola/core/error.hpp>
 
-#include "base/immortal.hpp"
+#include "core/immortal.hpp"
 #include "device/capture.hpp"
 #include "device/stream_state.hpp"
 

@@ -1,4 +1,4 @@
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 #include "device/stream_state.hpp"
 
 namespace cupola {

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <mutex>
 
-#include <cupola/stream.hpp>
+#include <cupola/device/stream.hpp>
 
-#include "base/release.hpp"
+#include "core/release.hpp"
 #include "device/context_state.hpp"
 
 namespace cupola::detail {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 #include "device/stream_state.hpp"
-#include "graph/adding.hpp"
+#include "graph/nodes/adding.hpp"
 
 namespace cupola {
 namespace detail {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "base/failure.hpp"
-#include "graph/adding.hpp"
-#include "graph/diagnosis.hpp"
+#include "core/failure.hpp"
+#include "graph/executable/diagnosis.hpp"
+#include "graph/nodes/adding.hpp"
 
 namespace cupola {
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <set>
 
-#include "base/failure.hpp"
-#include "graph/adding.hpp"
+#include "core/failure.hpp"
+#include "graph/nodes/adding.hpp"
 
 namespace cupola {
 

@@ -1,6 +1,6 @@
 #include <cupola/graph/memory_resource.hpp>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 #include "device/stream_state.hpp"
 
 namespace cupola {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/failure.hpp"
-#include "graph/node_kinds.hpp"
+#include "core/failure.hpp"
+#include "graph/nodes/node_kinds.hpp"
 #include "memory/buffer_state.hpp"
 
 namespace cupola::detail {

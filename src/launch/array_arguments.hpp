@@ -3,9 +3,9 @@
 #include <string>
 #include <string_view>
 
-#include <cupola/argument.hpp>
+#include <cupola/launch/argument.hpp>
 
-#include "memory/array_order.hpp"
+#include "array/array_order.hpp"
 #include "memory/buffer_state.hpp"
 
 namespace cupola::detail {

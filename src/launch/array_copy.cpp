@@ -8,14 +8,14 @@
 #include <unordered_map>
 
 #include <cupola/array_view.hpp>
-#include <cupola/launch.hpp>
-#include <cupola/program.hpp>
+#include <cupola/code/program.hpp>
+#include <cupola/launch/launch.hpp>
 
-#include "base/immortal.hpp"
+#include "array/array_order.hpp"
+#include "array/layout_arithmetic.hpp"
+#include "core/immortal.hpp"
 #include "device/capture.hpp"
-#include "memory/array_order.hpp"
 #include "memory/buffer_state.hpp"
-#include "memory/layout_arithmetic.hpp"
 
 namespace cupola {
 namespace {

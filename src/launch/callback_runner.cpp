@@ -3,7 +3,7 @@
 #include <mutex>
 #include <set>
 
-#include "base/immortal.hpp"
+#include "core/immortal.hpp"
 #include "device/stream_state.hpp"
 
 namespace cupola::detail {

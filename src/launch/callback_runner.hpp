@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cupola/host_launch.hpp>
+#include <cupola/launch/host_launch.hpp>
 
-#include "base/process.hpp"
+#include "core/process.hpp"
 
 namespace cupola::detail {
 

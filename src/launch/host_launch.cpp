@@ -1,9 +1,9 @@
-#include <cupola/host_launch.hpp>
+#include <cupola/launch/host_launch.hpp>
 
 #include <cstring>
 #include <vector>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 #include "device/stream_state.hpp"
 #include "launch/callback_runner.hpp"
 #include "memory/buffer_state.hpp"

@@ -1,4 +1,4 @@
-#include <cupola/kernel_call.hpp>
+#include <cupola/launch/kernel_call.hpp>
 
 #include <algorithm>
 

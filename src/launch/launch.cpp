@@ -1,8 +1,8 @@
-#include <cupola/launch.hpp>
+#include <cupola/launch/launch.hpp>
 
 #include <algorithm>
 
-#include <cupola/kernel_call.hpp>
+#include <cupola/launch/kernel_call.hpp>
 
 #include "code/code_state.hpp"
 #include "code/native_launch.hpp"

@@ -1,6 +1,6 @@
 #include "launch/launch_failure.hpp"
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::detail {
 namespace {

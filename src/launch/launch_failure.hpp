@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cupola/kernel.hpp>
+#include <cupola/code/kernel.hpp>
 
 #include "api/driver.hpp"
 

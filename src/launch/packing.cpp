@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include <cupola/launch.hpp>
+#include <cupola/launch/launch.hpp>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 #include "launch/half.hpp"
 #include "memory/buffer_state.hpp"
 

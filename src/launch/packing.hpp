@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include <cupola/argument.hpp>
-#include <cupola/kernel.hpp>
+#include <cupola/code/kernel.hpp>
+#include <cupola/launch/argument.hpp>
 
 #include "launch/array_arguments.hpp"
 #include "memory/buffer_state.hpp"

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <vector>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::detail {
 

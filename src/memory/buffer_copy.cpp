@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 #include "device/capture.hpp"
 #include "device/stream_state.hpp"
 #include "memory/buffer_state.hpp"

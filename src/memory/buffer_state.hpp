@@ -3,10 +3,10 @@
 #include <atomic>
 #include <optional>
 
-#include <cupola/buffer.hpp>
+#include <cupola/memory/buffer.hpp>
 
-#include "base/access.hpp"
-#include "base/release.hpp"
+#include "core/access.hpp"
+#include "core/release.hpp"
 #include "memory/inputs.hpp"
 
 namespace cupola::detail {

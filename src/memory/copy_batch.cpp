@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <cupola/copy.hpp>
+#include <cupola/memory/copy.hpp>
 
 #include "device/stream_state.hpp"
 #include "memory/batch.hpp"

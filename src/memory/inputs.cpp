@@ -2,9 +2,9 @@
 
 #include <mutex>
 
-#include <cupola/device_memory_resource.hpp>
+#include <cupola/memory/device_memory_resource.hpp>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 #include "device/capture.hpp"
 #include "memory/buffer_state.hpp"
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include <cupola/buffer.hpp>
+#include <cupola/memory/buffer.hpp>
 
 /// The side of a graph's inputs and conditions that launches, copies and fills have to know.
 namespace cupola::detail {

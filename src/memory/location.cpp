@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 #include "memory/native_location.hpp"
 
 namespace cupola {

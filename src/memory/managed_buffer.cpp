@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <cupola/managed_memory_resource.hpp>
+#include <cupola/memory/managed_memory_resource.hpp>
 
 #include "device/capture.hpp"
 #include "device/stream_state.hpp"

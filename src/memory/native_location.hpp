@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <cupola/location.hpp>
+#include <cupola/memory/location.hpp>
 
 #include "api/driver.hpp"
 

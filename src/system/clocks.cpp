@@ -4,7 +4,7 @@
 
 #include <cupola/system/device.hpp>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 #include "system/asking.hpp"
 
 namespace cupola::system {

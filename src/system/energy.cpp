@@ -1,7 +1,7 @@
 #include <cupola/system/energy.hpp>
 
 #include "api/nvml.hpp"
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::system {
 namespace {

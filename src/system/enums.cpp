@@ -1,6 +1,6 @@
 #include <cupola/system/enums.hpp>
 
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::system {
 namespace {

@@ -7,9 +7,9 @@
 #include <deque>
 #include <thread>
 
-#include "base/access.hpp"
-#include "base/failure.hpp"
-#include "base/process.hpp"
+#include "core/access.hpp"
+#include "core/failure.hpp"
+#include "core/process.hpp"
 #include "system/asking.hpp"
 
 namespace cupola::detail {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/nvml.hpp"
-#include "base/failure.hpp"
+#include "core/failure.hpp"
 
 namespace cupola::system {
 namespace {

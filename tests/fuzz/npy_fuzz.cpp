@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include <cupola/error.hpp>
-#include <cupola/npy.hpp>
+#include <cupola/array/npy.hpp>
+#include <cupola/core/error.hpp>
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {

@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include <cuda.h>
-#include <cupola/device_memory_resource.hpp>
+#include <cupola/memory/device_memory_resource.hpp>
 
 #include "control.h"
 

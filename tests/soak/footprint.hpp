@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include <cupola/device.hpp>
+#include <cupola/device/device.hpp>
 
 namespace cupola::soak {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include <cupola/checkpoint/process.hpp>
-#include <cupola/error.hpp>
+#include <cupola/core/error.hpp>
 
 namespace cupola::checkpoint {
 

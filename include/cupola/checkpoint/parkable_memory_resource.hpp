@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include <cupola/buffer.hpp>
+#include <cupola/memory/buffer.hpp>
 
 namespace cupola::detail {
 class ParkingState;

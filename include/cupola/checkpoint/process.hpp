@@ -3,7 +3,7 @@
 #include <chrono>
 #include <map>
 
-#include <cupola/uuid.hpp>
+#include <cupola/core/uuid.hpp>
 
 namespace cupola::checkpoint {
 

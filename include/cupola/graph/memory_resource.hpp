@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <cupola/memory_resource.hpp>
+#include <cupola/memory/memory_resource.hpp>
 
 namespace cupola {
 

@@ -7,9 +7,9 @@
 #include <variant>
 #include <vector>
 
-#include <cupola/array.hpp>
-#include <cupola/host_launch.hpp>
-#include <cupola/kernel_call.hpp>
+#include <cupola/array/array.hpp>
+#include <cupola/launch/host_launch.hpp>
+#include <cupola/launch/kernel_call.hpp>
 
 namespace cupola {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cupola/device.hpp>
+#include <cupola/device/device.hpp>
 #include <cupola/system/device.hpp>
 
 /// Between CUDA's devices and NVML's, by UUID. This is the only part of `system` that starts CUDA,

@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include <cupola/core/uuid.hpp>
 #include <cupola/system/error.hpp>
 #include <cupola/system/query.hpp>
 #include <cupola/system/records.hpp>
-#include <cupola/uuid.hpp>
 
 struct nvmlDevice_st;
 

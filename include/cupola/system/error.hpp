@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cupola/error.hpp>
+#include <cupola/core/error.hpp>
 
 namespace cupola::system {
 

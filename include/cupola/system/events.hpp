@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include <cupola/handle.hpp>
+#include <cupola/core/handle.hpp>
 #include <cupola/system/device.hpp>
 
 namespace cupola::detail {

@@ -1,6 +1,6 @@
 #include <cupola/checkpoint/pytorch.hpp>
 
-#include "memory.hpp"
+#include "memory/memory.hpp"
 
 namespace cupola::python {
 namespace {

@@ -3,7 +3,7 @@
 #include <nanobind/stl/vector.h>
 #include <cupola/checkpoint/self.hpp>
 
-#include "binding.hpp"
+#include "core/binding.hpp"
 
 namespace cupola::python {
 namespace {

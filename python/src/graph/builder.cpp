@@ -1,8 +1,8 @@
 #include <nanobind/stl/filesystem.h>
 
 #include "graph/graph.hpp"
-#include "host_callback.hpp"
-#include "memory.hpp"
+#include "launch/host_callback.hpp"
+#include "memory/memory.hpp"
 
 namespace cupola::python {
 namespace {

@@ -1,9 +1,9 @@
 #include <cstring>
 
-#include "arguments.hpp"
+#include "code/options.hpp"
 #include "graph/graph.hpp"
-#include "memory.hpp"
-#include "options.hpp"
+#include "launch/arguments.hpp"
+#include "memory/memory.hpp"
 
 namespace cupola::python {
 namespace {

@@ -1,6 +1,6 @@
-#include "arguments.hpp"
 #include "graph/graph.hpp"
-#include "host_callback.hpp"
+#include "launch/arguments.hpp"
+#include "launch/host_callback.hpp"
 
 namespace cupola::python {
 namespace {

@@ -5,7 +5,7 @@
 #include <nanobind/stl/vector.h>
 #include <cupola/graph.hpp>
 
-#include "binding.hpp"
+#include "core/binding.hpp"
 
 namespace cupola::python {
 

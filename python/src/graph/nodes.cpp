@@ -1,8 +1,8 @@
 #include <array>
 
+#include "code/launch_config.hpp"
 #include "graph/graph.hpp"
-#include "host_callback.hpp"
-#include "launch_config.hpp"
+#include "launch/host_callback.hpp"
 
 namespace cupola::python {
 namespace {

@@ -3,7 +3,7 @@
 #include <nanobind/stl/filesystem.h>
 
 #include "graph/graph.hpp"
-#include "host_callback.hpp"
+#include "launch/host_callback.hpp"
 
 namespace cupola::python {
 namespace {

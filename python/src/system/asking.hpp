@@ -2,7 +2,7 @@
 
 #include <cupola/system/device.hpp>
 
-#include "binding.hpp"
+#include "core/binding.hpp"
 
 /// What the bindings of `cupola.system` share. Its string enums are Python's business, so here an
 /// enumerator or a set of them is NVML's number.

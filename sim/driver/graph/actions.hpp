@@ -1,7 +1,7 @@
 // The kinds of node that exist only in graphs. A launch looks into them rather than running them.
 #pragma once
 
-#include "driver/action.hpp"
+#include "driver/execution/action.hpp"
 
 namespace cupola::sim {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "driver/stream.hpp"
-#include "driver/thread_state.hpp"
+#include "driver/core/thread_state.hpp"
+#include "driver/execution/stream.hpp"
 
 namespace cupola::sim {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "driver/conditions.hpp"
+#include "driver/execution/conditions.hpp"
 #include "driver/graph/graph.hpp"
 
 namespace cupola::sim {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "driver/execution/stream.hpp"
 #include "driver/graph/capture.hpp"
 #include "driver/graph/executable.hpp"
-#include "driver/stream.hpp"
-#include "driver/transfer.hpp"
+#include "driver/memory/transfer.hpp"
 
 namespace cupola::sim {
 namespace {

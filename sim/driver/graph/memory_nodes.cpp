@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "driver/pool.hpp"
+#include "driver/memory/pool.hpp"
 
 namespace cupola::sim {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <span>
 
-#include "driver/address_space.hpp"
 #include "driver/graph/graph.hpp"
+#include "driver/memory/address_space.hpp"
 
 namespace cupola::sim {
 

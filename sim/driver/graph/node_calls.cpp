@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "driver/execution/host_call.hpp"
+#include "driver/execution/launch.hpp"
 #include "driver/graph/memory_nodes.hpp"
 #include "driver/graph/node_params.hpp"
-#include "driver/host_call.hpp"
-#include "driver/launch.hpp"
-#include "driver/memory_operations.hpp"
+#include "driver/memory/memory_operations.hpp"
 
 namespace cupola::sim {
 namespace {

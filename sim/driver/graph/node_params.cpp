@@ -2,11 +2,11 @@
 
 #include <cstring>
 
-#include "driver/event.hpp"
+#include "driver/execution/event.hpp"
+#include "driver/execution/host_call.hpp"
+#include "driver/execution/launch.hpp"
 #include "driver/graph/memory_nodes.hpp"
-#include "driver/host_call.hpp"
-#include "driver/launch.hpp"
-#include "driver/memory_operations.hpp"
+#include "driver/memory/memory_operations.hpp"
 
 namespace cupola::sim {
 namespace {

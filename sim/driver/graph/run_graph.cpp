@@ -1,11 +1,11 @@
 // A launch turns each node into Work. Only a conditional node runs its bodies itself.
 
-#include "driver/event.hpp"
+#include "driver/execution/event.hpp"
+#include "driver/execution/launch.hpp"
+#include "driver/execution/stream.hpp"
 #include "driver/graph/capture.hpp"
 #include "driver/graph/executable.hpp"
 #include "driver/graph/memory_nodes.hpp"
-#include "driver/launch.hpp"
-#include "driver/stream.hpp"
 
 namespace cupola::sim {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "driver/execution/launch.hpp"
 #include "driver/graph/executable.hpp"
 #include "driver/graph/node_params.hpp"
-#include "driver/launch.hpp"
-#include "driver/transfer.hpp"
+#include "driver/memory/transfer.hpp"
 
 namespace cupola::sim {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "driver/registry.hpp"
+#include "driver/core/registry.hpp"
 
 namespace cupola::sim {
 

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <cupola/core/dtype.hpp>
+
+/// The binary interface of DLPack 1. Each struct has the layout of its namesake in `dlpack.h`, so
+/// a pointer to one may be cast to the other.
+namespace cupola::dlpack {
+
+struct Version {
+  std::uint32_t major;
+  std::uint32_t minor;
+};
+
+inline constexpr Version kVersion{1, 1};
+
+enum class DeviceType : std::int32_t { Cpu = 1, Cuda = 2, CudaHost = 3, CudaManaged = 13 };
+
+struct Device {
+  DeviceType type;
+  std::int32_t id;
+};
+
+/// The formats narrower than 16 bits follow `Bool`, and are known by their names alone.
+enum class TypeCode : std::uint8_t { Int, UInt, Float, Opaque, BFloat, Complex, Bool };
+
+struct DataType {
+  TypeCode code;
+  std::uint8_t bits;
+  std::uint16_t lanes;
+
+  /// In whole bytes.
+  constexpr std::size_t size() const { return (std::size_t{bits} * lanes + 7) / 8; }
+  friend bool operator==(DataType, DataType) = default;
+};
+
+/// For elements that DLPack cannot describe, such as records.
+inline constexpr DataType kUntyped{TypeCode::Opaque, 0, 1};
+
+struct Tensor {
+  void* data;
+  Device device;
+  std::int32_t ndim;
+  DataType dtype;
+  std::int64_t* shape;
+  /// In elements; null for C order.
+  std::int64_t* strides;
+  std::uint64_t byte_offset;
+};
+
+struct ManagedTensor {
+  Tensor tensor;
+  void* context;
+  void (*deleter)(ManagedTensor*);
+};
+
+struct ManagedTensorVersioned {
+  static constexpr std::uint64_t kReadOnly = 1;
+
+  Version version;
+  void* context;
+  void (*deleter)(ManagedTensorVersioned*);
+  std::uint64_t flags;
+  Tensor tensor;
+};
+
+/// The type of one lane; `Unknown` if `DType` lacks it.
+constexpr DType to_dtype(DataType type) {
+  const auto by_width = [&](DType narrowest, int fewest_bits, int most_bits) {
+    auto wider = static_cast<int>(narrowest);
+    for (int bits = fewest_bits; bits <= most_bits; bits *= 2, ++wider) {
+      if (bits == type.bits) return static_cast<DType>(wider);
+    }
+    return DType::Unknown;
+  };
+  switch (type.code) {
+    case TypeCode::Int: return by_width(DType::Int8, 8, 64);
+    case TypeCode::UInt: return by_width(DType::UInt8, 8, 64);
+    case TypeCode::Float:
+      return type.bits == 16 ? DType::Float16 : by_width(DType::Float32, 32, 64);
+    case TypeCode::BFloat: return by_width(DType::BFloat16, 16, 16);
+    case TypeCode::Complex: return by_width(DType::Complex64, 64, 128);
+    case TypeCode::Bool: return by_width(DType::Bool, 8, 8);
+    default: return DType::Unknown;
+  }
+}
+
+/// `kUntyped` for `Unknown`.
+DataType to_data_type(DType type);
+
+/// As NumPy and ml_dtypes spell it, such as "float8_e4m3fn".
+std::string to_string(DataType type);
+/// The reverse of `to_string`, for types of one lane.
+std::optional<DataType> parse_data_type(std::string_view name);
+
+}  // namespace cupola::dlpack

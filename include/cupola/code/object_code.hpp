@@ -1,0 +1,104 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <cupola/code/kernel.hpp>
+#include <cupola/memory/buffer.hpp>
+
+struct CUlib_st;
+struct CUmod_st;
+
+namespace cupola {
+
+namespace detail {
+struct ObjectCodeState;
+}
+
+/// Only the first three can be launched; the rest are for a `Linker`.
+enum class CodeType : std::uint8_t {
+  // Stored in files: add at the end only.
+  Cubin,
+  Ptx,
+  Fatbin,
+  LtoIr,
+  Object,
+  Library,
+};
+
+/// "cubin", "ptx", "fatbin", "ltoir", "object" or "library".
+std::string_view to_string(CodeType type);
+/// The reverse. Throws `ValueError`.
+CodeType parse_code_type(std::string_view name);
+
+/// From name expressions, such as "scale<float>", to the symbols they stand for.
+using SymbolMapping = std::map<std::string, std::string, std::less<>>;
+
+struct ObjectCodeOptions {
+  std::string name{};
+  SymbolMapping symbol_mapping{};
+};
+
+/// Compiled code. It reaches the driver only when a kernel or a global is first asked for.
+///
+/// Unloading waits for the whole device, so code that is no longer held is unloaded at the next
+/// moment that waits anyway: a load, `Device::sync` or `collect`.
+class ObjectCode : public Handle<detail::ObjectCodeState> {
+ public:
+  /// Neither reads nor checks the code yet.
+  static ObjectCode from_bytes(CodeType type, std::string code, ObjectCodeOptions options = {});
+  static ObjectCode from_file(CodeType type, std::filesystem::path path,
+                              ObjectCodeOptions options = {});
+
+  /// The code, its name, symbol mapping and signatures, versioned and checksummed.
+  /// Using deserialized code runs it: take it only from those you trust.
+  std::string serialize() const;
+  static ObjectCode deserialize(std::string_view bytes);
+  /// The same, in a file. A failed save leaves an existing file as it was.
+  void save(const std::filesystem::path& path) const;
+  static ObjectCode load(const std::filesystem::path& path);
+  /// Reads a saved file, a cubin, a fatbin or PTX, telling them apart by their contents.
+  static ObjectCode open(const std::filesystem::path& path);
+  /// Whether a file's name or first bytes say that it is for `open`, rather than source.
+  static bool is_compiled(const std::filesystem::path& path);
+
+  CodeType type() const;
+  const std::string& name() const;
+  const SymbolMapping& symbol_mapping() const;
+  /// Reads the file, once, for code made from a path.
+  std::string_view code() const;
+  /// Empty unless the code was made from a path.
+  const std::filesystem::path& path() const;
+  /// The target, such as "sm_90", where the code says so; otherwise empty.
+  std::string arch() const;
+  /// Those known without the driver, which for a fatbin or a library is none.
+  const std::vector<Signature>& signatures() const;
+  /// The compiler's warnings and remarks. They are not serialized.
+  const std::string& log() const;
+
+  /// By name expression, by symbol, or by its C++ name if only one kernel has that.
+  Kernel kernel(std::string_view name) const;
+  std::vector<Kernel> kernels() const;
+  /// The memory of a `__device__` or `__constant__` variable on `device`.
+  Buffer global(std::string_view name, Device device = Device::current()) const;
+
+  /// Loads the code.
+  CUlib_st* handle() const;
+  /// Its `CUmodule` on one device, for the driver's calls that take no library.
+  CUmod_st* module_on(Device device) const;
+
+  /// Each deserialized copy has globals of its own, so it does not equal its original.
+  friend bool operator==(const ObjectCode& a, const ObjectCode& b) noexcept {
+    return a.identity() == b.identity();
+  }
+
+ private:
+  friend struct detail::Access;
+  using Handle::Handle;
+};
+
+}  // namespace cupola

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <cupola/code/object_code.hpp>
+#include <cupola/code/options.hpp>
+
+struct _nvrtcProgram;
+
+namespace cupola {
+
+class ProgramCache;
+
+namespace detail {
+struct ProgramState;
+}
+
+enum class SourceType { Cxx, Ptx };
+
+enum class PchStatus { Created, NotAttempted, Failed };
+
+/// What to make of a program, as opposed to how.
+struct CompileRequest {
+  /// `Cubin`, `Ptx` or `LtoIr`.
+  CodeType target = CodeType::Cubin;
+  /// Template kernels and variables to instantiate, such as "scale<float>".
+  std::vector<std::string> name_expressions{};
+  ProgramCache* cache = nullptr;
+};
+
+/// Source code. Compiling it for a named architecture needs no driver.
+class Program : public Handle<detail::ProgramState> {
+ public:
+  /// Takes UTF-8, Latin-1 or UTF-16, with any line ends and with or without a byte-order mark.
+  explicit Program(std::string source, SourceType type = SourceType::Cxx);
+  /// The path is the default for `ProgramOptions::name`, so headers beside the file are found.
+  static Program from_file(const std::filesystem::path& path, SourceType type = SourceType::Cxx);
+
+  /// Throws `CompileError`. The toolkit's headers are found with no include path given.
+  ObjectCode compile(const ProgramOptions& options = {}, const CompileRequest& request = {}) const;
+
+  /// A key that changes with the source, the flags, the compiler, and the contents of every header
+  /// that the compile could read. Empty where those cannot be established; nothing is cached then.
+  ///
+  /// `extra` is hashed too, and stands in for whatever could not be established.
+  std::optional<std::string> cache_key(const ProgramOptions& options = {},
+                                       const CompileRequest& request = {},
+                                       std::optional<std::string_view> extra = {}) const;
+
+  SourceType source_type() const;
+  /// What became of the precompiled header that the last compile was asked to make, if any.
+  std::optional<PchStatus> pch_status() const;
+  /// NVRTC's program, as of the last compile; null for PTX, and once closed.
+  _nvrtcProgram* handle() const;
+};
+
+struct CompileJob {
+  Program program;
+  ProgramOptions options{};
+  CompileRequest request{};
+};
+
+struct CompileAllOptions {
+  /// 0 for one per processor.
+  unsigned threads = 0;
+  /// A counter on stderr; by default, only if that is a terminal.
+  std::optional<bool> show_progress{};
+  /// Called on the caller's thread, several times a second. Throwing stops further compiles.
+  std::function<void(std::size_t done, std::size_t total)> on_progress{};
+};
+
+/// Compiles on a thread pool, and returns the results in order. If any fail, the earliest failure
+/// is thrown once the compiles that had begun have ended.
+std::vector<ObjectCode> compile_all(std::span<const CompileJob> jobs,
+                                    const CompileAllOptions& options = {});
+
+}  // namespace cupola

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include <cupola/memory/memory_resource.hpp>
+#include <cupola/memory/symbol.hpp>
+
+namespace cupola {
+
+namespace detail {
+struct BufferState;
+}
+struct CopyOptions;
+
+/// Untyped memory that a device can reach.
+///
+/// The last reference frees it in the order of the stream it was allocated on. If another stream
+/// may still be using it, make that one the deallocation stream.
+class Buffer : public Handle<detail::BufferState> {
+ public:
+  /// Allocates from the default resource of the stream's device.
+  Buffer(std::size_t size, const Stream& stream);
+
+  /// Wraps memory that someone else frees; `owner` is kept alive with it.
+  static Buffer borrow(std::uintptr_t address, std::size_t size, Owner owner = {});
+  /// Takes over memory that `resource` will be asked to free, on `stream`.
+  static Buffer adopt(std::uintptr_t address, std::size_t size,
+                      std::shared_ptr<MemoryResource> resource, const Stream& stream);
+
+  /// The address. Both are 0 once closed.
+  std::uintptr_t handle() const noexcept;
+  std::size_t size() const noexcept;
+
+  /// Null for borrowed memory.
+  std::shared_ptr<MemoryResource> memory_resource() const;
+  Owner owner() const;
+  bool is_device_accessible() const;
+  bool is_host_accessible() const;
+  bool is_managed() const;
+  /// Whether it was imported from another process. False once closed.
+  bool is_mapped() const noexcept;
+  /// -1 for host memory.
+  int device_id() const;
+
+  /// A view of `size` bytes from `offset` on, which keeps the whole alive.
+  Buffer slice(std::size_t offset, std::size_t size) const;
+  /// The memory itself. Throws unless the host can reach it.
+  std::span<std::byte> host_bytes() const;
+
+  /// Queues writing a pattern of 1, 2 or 4 bytes over the whole buffer.
+  void fill(std::span<const std::byte> pattern, const Stream& stream) const;
+  void fill(std::uint8_t value, const Stream& stream) const;
+  /// On a `GraphBuilder`'s stream: with whatever the input is bound to.
+  void fill(const ScalarInput& value, const Stream& stream) const;
+
+  /// Queues a copy between buffers of the same size.
+  void copy_from(const Buffer& source, const Stream& stream) const;
+  void copy_to(const Buffer& destination, const Stream& stream) const;
+  /// Copies into a new buffer from the same resource.
+  Buffer copy(const Stream& stream) const;
+
+  /// With options, each is a `copy_batch` of one.
+  void copy_from(const Buffer& source, const Stream& stream, const CopyOptions& options) const;
+  void copy_to(const Buffer& destination, const Stream& stream, const CopyOptions& options) const;
+  Buffer copy(const Stream& stream, const CopyOptions& options) const;
+
+  /// Copies in the stream's order, from or to ordinary memory of the same size. On return the
+  /// source may be reused, or the destination read.
+  void copy_from(std::span<const std::byte> source, const Stream& stream) const;
+  void copy_to(std::span<std::byte> destination, const Stream& stream) const;
+
+  void set_deallocation_stream(const Stream& stream) const;
+
+  friend bool operator==(const Buffer& a, const Buffer& b) noexcept {
+    return a.handle() == b.handle() && a.size() == b.size();
+  }
+
+ private:
+  friend struct detail::Access;
+  using Handle::Handle;
+};
+
+}  // namespace cupola

@@ -1,0 +1,247 @@
+#include <charconv>
+
+#include "array/arrays.hpp"
+
+namespace cupola::python {
+namespace {
+
+using dlpack::DeviceType;
+
+PyObject* interned(const char* name) { return PyUnicode_InternFromString(name); }
+
+PyObject* type_attribute(nb::handle object, PyObject* name) {
+  return _PyType_Lookup(Py_TYPE(object.ptr()), name);
+}
+
+struct ProtocolNames {
+  PyObject* exchange_api = interned("__dlpack_c_exchange_api__");
+  PyObject* dlpack = interned("__dlpack__");
+  PyObject* dlpack_device = interned("__dlpack_device__");
+  PyObject* cuda_interface = interned("__cuda_array_interface__");
+  PyObject* host_interface = interned("__array_interface__");
+  PyObject* stream_keyword = Py_BuildValue("(N)", interned("stream"));
+  PyObject* both_keywords = Py_BuildValue("(NN)", interned("stream"), interned("max_version"));
+  PyObject* version = Py_BuildValue("(II)", dlpack::kVersion.major, dlpack::kVersion.minor);
+};
+
+const ProtocolNames& protocol() {
+  static const ProtocolNames all;
+  return all;
+}
+
+bool has_streams(DeviceType type) {
+  return type == DeviceType::Cuda || type == DeviceType::CudaManaged;
+}
+
+/// What `__dlpack__` is given as its stream.
+nb::object stream_for(nb::handle object, Consumer consumer) {
+  // NumPy has no streams, even for managed memory.
+  if (type_attribute(object, protocol().host_interface)) return nb::none();
+  const nb::object device = object.attr(nb::handle{protocol().dlpack_device})();
+  if (!has_streams(DeviceType{nb::cast<int>(nb::int_{device[0]})})) return nb::none();
+  // JAX hands -1 to the driver as if it were a stream. Given none, it waits for the array.
+  const std::string_view type = Py_TYPE(object.ptr())->tp_name;
+  if (consumer == kNoConsumer && (type.starts_with("jax") || type == "ArrayImpl"))
+    return nb::none();
+  return nb::int_{consumer};
+}
+
+nb::object request_capsule(nb::handle object, Consumer consumer) {
+  const nb::object stream = stream_for(object, consumer);
+  PyObject* arguments[] = {object.ptr(), stream.ptr(), protocol().version};
+  const auto ask = [&](PyObject* keywords) {
+    return run_python(
+        [&] { return PyObject_VectorcallMethod(protocol().dlpack, arguments, 1, keywords); });
+  };
+  PyObject* capsule = ask(protocol().both_keywords);
+  if (!capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {  // Older than DLPack 1.
+    PyErr_Clear();
+    capsule = ask(protocol().stream_keyword);
+  }
+  if (!capsule) nb::raise_python_error();
+  return nb::steal(capsule);
+}
+
+template <class Managed>
+Managed* capsule_content(nb::handle capsule, const char* name) {
+  if (!PyCapsule_IsValid(capsule.ptr(), name)) return nullptr;
+  return static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), name));
+}
+
+/// A capsule that is never marked as used calls the deleter itself, and with the GIL.
+ArrayView view_of_capsule(nb::handle capsule, nb::handle exporter) {
+  using Versioned = dlpack::ManagedTensorVersioned;
+  Owner owner = hold(exporter, capsule);
+  if (const auto* managed = capsule_content<Versioned>(capsule, "dltensor_versioned")) {
+    if (managed->version.major != dlpack::kVersion.major) {
+      raise_buffer_error("DLPack " + std::to_string(managed->version.major) + " is not supported");
+    }
+    return ArrayView::borrow(managed->tensor, std::move(owner),
+                             (managed->flags & Versioned::kReadOnly) != 0);
+  }
+  const auto* managed = capsule_content<dlpack::ManagedTensor>(capsule, "dltensor");
+  if (!managed) raise_buffer_error("__dlpack__ did not return an unused DLPack capsule");
+  return ArrayView::borrow(managed->tensor, std::move(owner));
+}
+
+/// The type and the size of an element such as "<f4".
+std::pair<dlpack::DataType, std::size_t> parse_typestr(std::string_view text) {
+  std::size_t size = 0;
+  if (text.size() > 2) std::from_chars(text.data() + 2, text.data() + text.size(), size);
+  if (size == 0 || (text[0] == '>' && size > 1)) {
+    raise_buffer_error("elements of type '" + std::string{text} + "' cannot be used on a GPU");
+  }
+  if (text[1] == 'U') size *= 4;
+  // In the order of DLPack's codes.
+  const std::size_t code = std::string_view{"iuf  cb"}.find(text[1]);
+  const dlpack::DataType type{dlpack::TypeCode(code), std::uint8_t(8 * size), 1};
+  const bool is_known = type.size() == size && to_dtype(type) != DType::Unknown;
+  return {is_known ? type : dlpack::kUntyped, size};
+}
+
+/// What NumPy's interface and CUDA's have in common.
+ViewObject view_of_interface(nb::handle object, const nb::dict& interface,
+                             std::optional<dlpack::Device> device) {
+  const auto optional = [&](const char* key) { return interface.get(key, nb::none()); };
+  if (!optional("mask").is_none()) raise_buffer_error("an array with a mask is not supported");
+  if (!nb::isinstance<nb::tuple>(optional("data"))) {
+    raise_buffer_error("the array's interface does not give its address");
+  }
+  nb::object dtype = interface["typestr"];
+  auto [element, size] = parse_typestr(nb::cast<std::string_view>(dtype));
+  if (element == dlpack::kUntyped) {
+    // A typestr cannot spell a record's fields, or a type such as bfloat16.
+    const nb::object own = nb::getattr(object, "dtype", nb::none());
+    if (nb::hasattr(own, "fields")) element = element_of(dtype = own);
+  }
+  StridedLayout::Numbers shape = to_numbers(interface["shape"]);
+  const nb::object strides = optional("strides");
+  StridedLayout layout = strides.is_none() ? StridedLayout{std::move(shape), size}
+                                           : StridedLayout::from_byte_strides(
+                                                 std::move(shape), to_numbers(strides), size);
+  const std::uintptr_t address = to_address(interface["data"][0], "the array's address");
+  const ArrayViewOptions options{element, static_cast<bool>(nb::bool_{interface["data"][1]})};
+  const Owner owner = hold(object);
+  return {without_gil([&] {
+            return ArrayView::borrow(address, std::move(layout), options, owner, device);
+          }),
+          nb::borrow(object), dtype};
+}
+
+nb::dict interface_of(nb::handle object, PyObject* name) {
+  const nb::object interface = nb::getattr(object, name, nb::none());
+  if (!nb::isinstance<nb::dict>(interface)) {
+    raise_buffer_error(std::string{"the object has no "} + nb::str{nb::handle{name}}.c_str());
+  }
+  return nb::borrow<nb::dict>(interface);
+}
+
+}  // namespace
+
+void raise_buffer_error(const std::string& message) {
+  PyErr_SetString(PyExc_BufferError, message.c_str());
+  nb::raise_python_error();
+}
+
+const ExchangeApi* exchange_api_of(nb::handle object) {
+  // Nearly every call meets the same capsule. The reference keeps its address from being reused.
+  static PyObject* last_capsule = nullptr;
+  static const ExchangeApi* last_api = nullptr;
+  PyObject* capsule = type_attribute(object, protocol().exchange_api);
+  if (!capsule) return nullptr;
+  if (capsule != last_capsule) {
+    const auto* api = capsule_content<const ExchangeApi>(capsule, "dlpack_exchange_api");
+    while (api && api->version.major != dlpack::kVersion.major) api = api->older;
+    last_api = api;
+    Py_XSETREF(last_capsule, Py_NewRef(capsule));
+  }
+  return last_api;
+}
+
+bool has_dlpack(nb::handle object) {
+  return type_attribute(object, protocol().dlpack) || nb::hasattr(object, protocol().dlpack);
+}
+
+bool has_cuda_interface(nb::handle object) {
+  return type_attribute(object, protocol().cuda_interface) ||
+         nb::hasattr(object, protocol().cuda_interface);
+}
+
+bool is_array_type(nb::handle object) {
+  // Some releases of NumPy give its scalars `__dlpack__` too.
+  const PyMappingMethods* mapping = Py_TYPE(object.ptr())->tp_as_mapping;
+  if (PyObject_CheckBuffer(object.ptr()) && !(mapping && mapping->mp_length)) return false;
+  return type_attribute(object, protocol().dlpack) ||
+         type_attribute(object, protocol().cuda_interface);
+}
+
+CUstream_st* current_stream_of(const ExchangeApi& api, dlpack::Device device) {
+  if (!has_streams(device.type)) return nullptr;
+  void* stream = nullptr;
+  if (api.current_stream(device.type, device.id, &stream) != 0) nb::raise_python_error();
+  return stream ? static_cast<CUstream_st*>(stream)
+                : reinterpret_cast<CUstream_st*>(kLegacyConsumer);
+}
+
+void refuse_lazy_conjugate(nb::handle object, dlpack::DataType element) {
+  if (element.code != dlpack::TypeCode::Complex || !nb::hasattr(object, "is_conj")) return;
+  if (nb::bool_{object.attr("is_conj")()}) {
+    raise_buffer_error("the tensor is conjugated in name only: call resolve_conj() first");
+  }
+}
+
+ReadArray read_through_exchange_api(const ExchangeApi& api, nb::handle object) {
+  dlpack::ManagedTensorVersioned* tensor = nullptr;
+  if (api.export_owned(object.ptr(), &tensor) != 0) nb::raise_python_error();
+  const nb::capsule capsule{tensor, "dltensor_versioned", [](void* content) noexcept {
+                              auto* self = static_cast<dlpack::ManagedTensorVersioned*>(content);
+                              if (self->deleter) self->deleter(self);
+                            }};
+  const ArrayView view = view_of_capsule(capsule, object);
+  refuse_lazy_conjugate(object, view.element());
+  return {{view, nb::borrow(object)}, current_stream_of(api, view.device())};
+}
+
+ReadArray read_through_dlpack(nb::handle object, Consumer consumer) {
+  return {{view_of_capsule(request_capsule(object, consumer), object), nb::borrow(object)}};
+}
+
+ReadArray read_cuda_interface(nb::handle object) {
+  const nb::dict interface = interface_of(object, protocol().cuda_interface);
+  const nb::object stream = interface.get("stream", nb::none());
+  auto* producer = stream.is_none() ? nullptr : to_handle<CUstream_st*>(stream);
+  if (!stream.is_none() && !producer)
+    raise_buffer_error("the array's stream is 0, which is ambiguous");
+  return {view_of_interface(object, interface, std::nullopt), producer, true};
+}
+
+ReadArray read_host_interface(nb::handle object) {
+  return {view_of_interface(object, interface_of(object, protocol().host_interface),
+                            dlpack::Device{DeviceType::Cpu, 0})};
+}
+
+ReadArray read_array(nb::handle object, Consumer consumer) {
+  if (const ExchangeApi* api = exchange_api_of(object))
+    return read_through_exchange_api(*api, object);
+  if (has_dlpack(object)) {
+    try {
+      return read_through_dlpack(object, consumer);
+    } catch (nb::python_error& error) {
+      // DLPack has no records, which the interfaces have.
+      const bool has_other =
+          has_cuda_interface(object) || nb::hasattr(object, protocol().host_interface);
+      if (!has_other || !error.matches(PyExc_BufferError)) throw;
+    }
+  }
+  if (has_cuda_interface(object)) return read_cuda_interface(object);
+  if (nb::hasattr(object, protocol().host_interface)) return read_host_interface(object);
+  raise_buffer_error("the input object does not support any data exchange protocol");
+}
+
+dlpack::DataType element_of(nb::handle dtype) {
+  if (!nb::bool_{dtype.attr("isnative")}) return dlpack::kUntyped;
+  return dlpack::parse_data_type(nb::cast<std::string>(dtype.attr("name")))
+      .value_or(dlpack::kUntyped);
+}
+
+}  // namespace cupola::python

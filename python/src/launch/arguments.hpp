@@ -1,0 +1,63 @@
+#pragma once
+
+#include <forward_list>
+#include <vector>
+
+#include <cupola/code/kernel.hpp>
+#include <cupola/launch/argument.hpp>
+
+#include "array/arrays.hpp"
+
+namespace cupola::python {
+
+/// Views of Python objects as kernel arguments. The objects must outlive it.
+///
+/// This only says what each object is. Whether it suits the kernel is the library's decision.
+class PythonArguments {
+ public:
+  /// Errors name an object by its place among the arguments of `kernel`, or else by its name.
+  /// `stream` is where the arguments are about to be used; null if they are kept for later.
+  PythonArguments(std::string_view kernel, std::span<PyObject* const> objects,
+                  const Stream* stream = nullptr, std::span<const std::string_view> names = {});
+  PythonArguments(const PythonArguments&) = delete;
+
+  Arguments view() const noexcept { return {list_}; }
+  bool has_arrays() const noexcept { return array_count_ > 0; }
+
+ private:
+  /// False if the object cannot be an argument at all.
+  bool view_uncommon(PyObject* object, Argument& argument);
+  bool view_through_buffer_protocol(PyObject* object, Argument& argument);
+  const ArrayRef& view_borrowed_tensor(const ExchangeApi& api, PyObject* object);
+  const ArrayRef& view_array(PyObject* object);
+  ArrayRef& room_for_array();
+
+  static constexpr std::size_t kOnStack = 32;
+
+  Argument few_[kOnStack];
+  std::vector<Argument> many_;
+  std::span<Argument> list_;
+  /// Copies of structs, which another thread could change once the GIL is released.
+  std::vector<nb::bytes> structs_;
+
+  ArrayRef few_arrays_[kOnStack];
+  std::size_t array_count_ = 0;
+  std::forward_list<ArrayRef> more_arrays_;
+  std::vector<ArrayView> views_;
+
+  const Stream* stream_;
+  std::optional<Consumer> consumer_;
+  /// Arrays tend to be of one type.
+  const PyTypeObject* last_type_ = nullptr;
+  const ExchangeApi* last_api_ = nullptr;
+  /// The last answer about a producer's current stream, which suits most of the next arrays too.
+  const ExchangeApi* asked_api_ = nullptr;
+  int asked_device_ = -1;
+  CUstream_st* current_stream_ = nullptr;
+};
+
+inline std::span<PyObject* const> items_of(const nb::tuple& tuple) {
+  return {PySequence_Fast_ITEMS(tuple.ptr()), tuple.size()};
+}
+
+}  // namespace cupola::python

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+
+#include "driver/core/failure.hpp"
+
+namespace cupola::sim {
+
+inline constexpr int kDriverVersion = 13000;
+
+struct Settings {
+  int devices = 0;                              ///< CUPOLA_SIM_DEVICES
+  uint64_t memory = 0;                          ///< CUPOLA_SIM_MEMORY, for each device
+  bool lazy = false;                            ///< CUPOLA_SIM_LAZY
+  std::optional<Failure> failure;               ///< CUPOLA_SIM_FAIL
+  std::chrono::milliseconds checkpoint_time{};  ///< CUPOLA_SIM_CHECKPOINT_MS
+};
+
+/// Reads the environment. Refuses a bad value, saying what would be good.
+void load_settings();
+const Settings& settings();
+
+}  // namespace cupola::sim

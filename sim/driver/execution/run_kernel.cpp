@@ -1,0 +1,127 @@
+// Hands a launch to the PTX interpreter, and serves its requests.
+
+#include <cstdio>
+
+#include "driver/execution/conditions.hpp"
+#include "driver/execution/launch.hpp"
+#include "driver/memory/pool.hpp"
+#include "ptx/launch.hpp"
+
+namespace cupola::sim {
+namespace {
+
+void write_now(std::FILE* file, std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), file);
+  std::fflush(file);
+}
+
+bool is_writable(const Allocation& allocation, const Context& context) {
+  if (allocation.pool) {
+    return allocation.pool->access(context.device->ordinal) == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+  }
+  if (allocation.origin == Origin::kMapped) {
+    return allocation.mapping.access(context.device->ordinal) == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+  }
+  return (allocation.flags & CU_MEMHOSTREGISTER_READ_ONLY) == 0;
+}
+
+class KernelEnvironment final : public ptx::Environment {
+ public:
+  explicit KernelEnvironment(const RunScope& scope)
+      : context_(scope.context), conditions_(scope.conditions) {}
+
+  std::optional<ptx::Mapping> find(uint64_t address) override {
+    const std::lock_guard lock(driver_mutex());
+    const auto found = find_allocation(address);
+    if (!found || !found->storage || !is_accessible(*found, context_)) return {};
+    return ptx::Mapping{found->address, found->size, found->storage.get(),
+                        is_writable(*found, context_), found->storage};
+  }
+
+  std::string describe(uint64_t address) override {
+    const std::lock_guard lock(driver_mutex());
+    std::string text = describe_address(address);
+    if (const auto found = find_allocation(address); found && !is_accessible(*found, context_)) {
+      text +=
+          fmt::format(", to which device {} has not been given access", context_.device->ordinal);
+    }
+    return text;
+  }
+
+  uint64_t allocate(uint64_t size) override {
+    const std::lock_guard lock(driver_mutex());
+    const size_t heap_size = context_.limits[CU_LIMIT_MALLOC_HEAP_SIZE];
+    if (size == 0 || size > heap_size || context_.heap_in_use > heap_size - size) return 0;
+    try {
+      const auto block = sim::allocate({.origin = Origin::kKernelHeap,
+                                        .size = size,
+                                        .device = context_.device,
+                                        .context = &context_});
+      context_.heap_in_use += size;
+      return block->address;
+    } catch (const std::exception&) {
+      return 0;
+    }
+  }
+
+  bool release(uint64_t address) override {
+    const std::lock_guard lock(driver_mutex());
+    const auto block = find_allocation(address);
+    if (!block || block->address != address || block->origin != Origin::kKernelHeap ||
+        block->context != &context_) {
+      return false;
+    }
+    context_.heap_in_use -= block->size;
+    free_allocation(block);
+    return true;
+  }
+
+  void print(std::string_view text) override { write_now(stdout, text); }
+  void print_assertion(std::string_view text) override { write_now(stderr, text); }
+
+  bool set_conditional(uint64_t handle, uint32_t value) override {
+    return conditions_ != nullptr && conditions_->set(handle, value);
+  }
+
+ private:
+  Context& context_;
+  ConditionValues* conditions_;
+};
+
+CUresult result_of(ptx::Fault::Kind kind) {
+  using enum ptx::Fault::Kind;
+  switch (kind) {
+    case kIllegalAddress: return CUDA_ERROR_ILLEGAL_ADDRESS;
+    case kMisalignedAddress: return CUDA_ERROR_MISALIGNED_ADDRESS;
+    case kInvalidAddressSpace: return CUDA_ERROR_INVALID_ADDRESS_SPACE;
+    case kInvalidPc: return CUDA_ERROR_INVALID_PC;
+    case kIllegalInstruction: return CUDA_ERROR_ILLEGAL_INSTRUCTION;
+    case kStackOverflow: return CUDA_ERROR_HARDWARE_STACK_ERROR;
+    case kAssert: return CUDA_ERROR_ASSERT;
+    case kDeadlock: return CUDA_ERROR_LAUNCH_TIMEOUT;
+    default: return CUDA_ERROR_LAUNCH_FAILED;
+  }
+}
+
+}  // namespace
+
+void KernelLaunch::run(const RunScope& scope) const {
+  KernelEnvironment environment(scope);
+  const Module& module = *function->module;
+  const ptx::Outcome outcome = ptx::run(module.code,
+                                        {.kernel = function->index,
+                                         .grid = shape.grid,
+                                         .block = shape.block,
+                                         .dynamic_shared_bytes = shape.shared_bytes,
+                                         .parameters = arguments,
+                                         .globals = module.addresses,
+                                         .cooperative = shape.cooperative(),
+                                         .multiprocessors = hardware::kMultiprocessors,
+                                         .cancel = scope.context.cancel.get()},
+                                        environment);
+  if (outcome.fault && outcome.fault->kind != ptx::Fault::Kind::kCancelled) {
+    throw Refusal(result_of(outcome.fault->kind), outcome.fault->message);
+  }
+}
+
+}  // namespace cupola::sim

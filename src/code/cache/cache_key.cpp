@@ -1,0 +1,60 @@
+#include <algorithm>
+
+#include "api/compilers.hpp"
+#include "api/toolkit.hpp"
+#include "code/compile/compilation.hpp"
+#include "code/compile/header_scan.hpp"
+#include "core/bytes.hpp"
+#include "core/hash.hpp"
+
+namespace cupola::detail {
+namespace {
+
+/// Whether the compile reads or writes files that a cache entry cannot stand for.
+bool touches_other_files(const ProgramOptions& options) {
+  const auto reads_options_file = [](const std::string& flag) {
+    return flag.find("-optf") != flag.npos || flag.find("-options-file") != flag.npos;
+  };
+  return options.pch.value_or(false) || !options.create_pch.empty() || !options.use_pch.empty() ||
+         !options.time.empty() || !options.fdevice_time_trace.empty() ||
+         std::ranges::any_of(options.ptxas_options, reads_options_file);
+}
+
+}  // namespace
+
+std::optional<std::string> key_of(const Compilation& compilation,
+                                  std::optional<std::string_view> extra) {
+  const ProgramOptions& options = compilation.options;
+  const bool is_cxx = compilation.source_type == SourceType::Cxx;
+  const HeaderScan headers = is_cxx ? scan_headers(compilation) : HeaderScan{};
+  if (!extra && (!headers.is_complete || touches_other_files(options))) return std::nullopt;
+
+  ByteWriter key;
+  key.bytes.reserve(512);
+  // An entry holds the signatures that this version of Cupola read.
+  key.put_text(CUPOLA_VERSION);
+  key.put_text(toolkit().fingerprint);
+  if (!is_cxx) key.put(std::filesystem::file_size(nvjitlink().path));
+  key.put(compilation.source_type);
+  key.put(compilation.request.target);
+  key.put(compilation.uses_toolkit_headers());
+  key.put(digest_of(compilation.source));
+  key.put_text(options.name);
+  key.put_text(headers.record);
+  key.put(extra.has_value());
+  key.put_text(extra.value_or(""));
+
+  // The headers' contents stand in for their folders, so that moving those keeps the hits.
+  const bool paths_matter = headers.uses_paths || options.debug.value_or(false) ||
+                            (options.lineinfo.value_or(false) && !compilation.embeds_ptx);
+  for (const std::string& flag : to_flags(options)) {
+    if (paths_matter || !flag.starts_with("--include-path=")) key.put_text(flag);
+  }
+  key.put_count(compilation.request.name_expressions.size());
+  for (const std::string& name : compilation.request.name_expressions) key.put_text(name);
+
+  const Digest digest = digest_of(key.bytes);
+  return std::string(digest.begin(), digest.end());
+}
+
+}  // namespace cupola::detail

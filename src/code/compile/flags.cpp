@@ -1,0 +1,123 @@
+#include "code/compile/flags.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include <cupola/device/device.hpp>
+
+#include "core/failure.hpp"
+#include "core/process.hpp"
+
+namespace cupola {
+namespace {
+
+class FlagList {
+ public:
+  FlagList(std::string_view yes, std::string_view no) : yes_(yes), no_(no) {}
+
+  void operator()(const option::Description& option, const option::Switch& value) {
+    if (value && option.flag.ends_with('=')) {
+      add(option, *value ? yes_ : no_);
+    } else if (value.value_or(false)) {
+      add(option, "");
+    }
+  }
+  void operator()(const option::Description& option, const option::Number& value) {
+    if (value) add(option, std::to_string(*value));
+  }
+  void operator()(const option::Description& option, const option::Text& value) {
+    if (value.empty()) return;
+    const bool is_bare_arch = option.name == "arch" && value[0] >= '0' && value[0] <= '9';
+    add(option, is_bare_arch ? "sm_" + value : value);
+  }
+  void operator()(const option::Description& option, const option::Numbers& values) {
+    for (const int value : values) add(option, std::to_string(value));
+  }
+  void operator()(const option::Description& option, const option::Texts& values) {
+    for (const std::string& value : values) add(option, value);
+  }
+
+  std::vector<std::string> flags;
+
+ private:
+  void add(const option::Description& option, std::string_view value) {
+    if (value.find('\0') != value.npos) {
+      detail::fail<ValueError>("the option {} holds a NUL character", option.name);
+    }
+    if (!option.flag.empty()) flags.emplace_back(option.flag) += value;
+  }
+
+  std::string_view yes_;
+  std::string_view no_;
+};
+
+bool asks_for_something(const option::Switch& value) { return value.value_or(false); }
+
+template <class Value>
+bool asks_for_something(const Value& value) {
+  return value != Value{};
+}
+
+}  // namespace
+
+std::vector<std::string> to_flags(const ProgramOptions& options) {
+  if (asks_for_something(options.extra_sources) || asks_for_something(options.use_libdevice)) {
+    throw NotImplementedError(
+        "extra_sources and use_libdevice are for NVVM input, which is not implemented");
+  }
+  FlagList list{"true", "false"};
+  for_each_option(options, std::ref(list));
+  return std::move(list.flags);
+}
+
+std::vector<std::string> to_flags(const LinkerOptions& options) {
+  if (asks_for_something(options.numba_debug)) {
+    throw ValueError("numba_debug has no effect on linking: pass it to the compile instead");
+  }
+  FlagList list{"1", "0"};
+  for_each_option(options, std::ref(list));
+  return std::move(list.flags);
+}
+
+LinkerOptions to_linker_options(const ProgramOptions& options) {
+  LinkerOptions result;
+  for_each_option(options, [&](const option::Description& from, const auto& value) {
+    bool is_taken = false;
+    for_each_option(result, [&](const option::Description& to, auto& field) {
+      if constexpr (std::is_same_v<const std::remove_reference_t<decltype(field)>&,
+                                   decltype(value)>) {
+        if (to.name != from.name) return;
+        field = value;
+        is_taken = true;
+      }
+    });
+    if (!is_taken && asks_for_something(value)) {
+      detail::fail<ValueError>("the option {} has no meaning for PTX source", from.name);
+    }
+  });
+  return result;
+}
+
+namespace detail {
+
+std::string arch_or_current(const std::string& arch) {
+  if (!arch.empty()) return arch;
+  try {
+    return Device::current().arch();
+  } catch (const UnavailableError& error) {
+    throw UnavailableError(
+        fmt::format("name an arch, such as sm_90, to compile with no GPU: {}", error.what()),
+        error.details());
+  }
+}
+
+bool should_embed_ptx() { return setting_is_on("CUPOLA_EMBED_PTX"); }
+
+std::vector<const char*> c_strings(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers(texts.size());
+  std::ranges::transform(texts, pointers.begin(), &std::string::c_str);
+  return pointers;
+}
+
+}  // namespace detail
+}  // namespace cupola

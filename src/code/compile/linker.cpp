@@ -1,0 +1,229 @@
+#include <cupola/code/linker.hpp>
+
+#include <algorithm>
+
+#include "api/compilers.hpp"
+#include "api/driver.hpp"
+#include "code/binary_info.hpp"
+#include "code/code_state.hpp"
+#include "code/compile/flags.hpp"
+#include "code/signature/signature_readers.hpp"
+#include "code/signature/type_names.hpp"
+
+namespace cupola {
+namespace detail {
+namespace {
+
+nvJitLinkInputType input_type(CodeType type) {
+  switch (type) {
+    case CodeType::Cubin: return NVJITLINK_INPUT_CUBIN;
+    case CodeType::Ptx: return NVJITLINK_INPUT_PTX;
+    case CodeType::Fatbin: return NVJITLINK_INPUT_FATBIN;
+    case CodeType::LtoIr: return NVJITLINK_INPUT_LTOIR;
+    case CodeType::Object: return NVJITLINK_INPUT_OBJECT;
+    case CodeType::Library: return NVJITLINK_INPUT_LIBRARY;
+  }
+  return NVJITLINK_INPUT_NONE;
+}
+
+}  // namespace
+
+/// One use of nvJitLink, which can link only once.
+class LinkRun {
+ public:
+  LinkRun() = default;
+  LinkRun(const LinkRun&) = delete;
+  ~LinkRun() {
+    if (handle && !exiting) api_.nvJitLinkDestroy(&handle);
+  }
+
+  std::string link(const std::vector<ObjectCode>& inputs, const LinkerOptions& options) {
+    name_ = options.name;
+    const std::vector<std::string> flags = to_flags(options);
+    check(api_.nvJitLinkCreate(&handle, flags.size(), c_strings(flags).data()), "nvJitLinkCreate");
+    for (const ObjectCode& input : inputs) {
+      ObjectCodeState& state = state_of(input);
+      const std::string& code = state.completed().code;
+      const std::size_t terminator = input.type() == CodeType::Ptx ? 1 : 0;
+      check(api_.nvJitLinkAddData(handle, input_type(input.type()), code.c_str(),
+                                  code.size() + terminator, state.label().c_str()),
+            "nvJitLinkAddData");
+    }
+    check(api_.nvJitLinkComplete(handle), "nvJitLinkComplete");
+    return options.ptx.value_or(false)
+               ? text(api_.nvJitLinkGetLinkedPtxSize, api_.nvJitLinkGetLinkedPtx)
+               : bytes(api_.nvJitLinkGetLinkedCubinSize, api_.nvJitLinkGetLinkedCubin);
+  }
+
+  std::string lto_ir() const {
+    return bytes(api_.nvJitLinkGetLinkedLTOIRSize, api_.nvJitLinkGetLinkedLTOIR);
+  }
+  std::string error_log() const {
+    return text(api_.nvJitLinkGetErrorLogSize, api_.nvJitLinkGetErrorLog);
+  }
+  std::string info_log() const {
+    return text(api_.nvJitLinkGetInfoLogSize, api_.nvJitLinkGetInfoLog);
+  }
+
+  nvJitLinkHandle handle = nullptr;
+
+ private:
+  template <class GetSize, class Get>
+  std::string bytes(GetSize get_size, Get get) const {
+    std::size_t size = 0;
+    if (!handle || get_size(handle, &size) != NVJITLINK_SUCCESS || size == 0) return {};
+    std::string result(size, '\0');
+    return get(handle, result.data()) == NVJITLINK_SUCCESS ? result : std::string{};
+  }
+
+  template <class GetSize, class Get>
+  std::string text(GetSize get_size, Get get) const {
+    return bytes(get_size, get).c_str();  // NOLINT(readability-redundant-string-cstr): to the NUL
+  }
+
+  void check(nvJitLinkResult status, const char* call) const {
+    if (status == NVJITLINK_SUCCESS) return;
+    const std::string log = error_log();
+    throw CompileError(
+        fmt::format("{} did not link: {} failed with {}\n{}", name_, call, name_of(status), log),
+        {ErrorDomain::NvJitLink, status, call, log});
+  }
+
+  const NvJitLink& api_ = nvjitlink();
+  std::string name_;
+};
+
+namespace {
+
+void require_lto_ir_output() {
+  const NvJitLink& api = nvjitlink();
+  if (api.version >= kLinksToLtoIr) return;
+  fail<UnavailableError>("linking to ltoir needs nvJitLink {} or later, and {} is {}",
+                         cuda_version_text(kLinksToLtoIr), api.path.native(),
+                         cuda_version_text(api.version));
+}
+
+LinkerOptions options_for(CodeType target, LinkerOptions options,
+                          const std::vector<ObjectCode>& inputs) {
+  if (target != CodeType::Cubin && target != CodeType::Ptx && target != CodeType::LtoIr) {
+    fail<ValueError>("Unsupported target type \"{}\": a link gives cubin, ptx or ltoir",
+                     to_string(target));
+  }
+  if (options.ptx.value_or(target == CodeType::Ptx) != (target == CodeType::Ptx)) {
+    fail<ValueError>("the option ptx={} contradicts the {} target", *options.ptx,
+                     to_string(target));
+  }
+  // Stopping at PTX makes nvJitLink refuse an input with no LTO-IR, which it would silently drop.
+  options.ptx = target != CodeType::Cubin;
+  if (target == CodeType::LtoIr) {
+    require_lto_ir_output();
+    options.incremental.reset();  // Such a link always is, and the flag conflicts with -ptx.
+  }
+  if (!options.link_time_optimization &&
+      std::ranges::count(inputs, CodeType::LtoIr, &ObjectCode::type) > 0) {
+    options.link_time_optimization = true;
+  }
+  if (*options.ptx && !options.link_time_optimization.value_or(false)) {
+    fail<ValueError>("only link-time optimisation of LTO-IR can give {}", to_string(target));
+  }
+  if (should_embed_ptx() && !options.debug.value_or(false)) options.lineinfo = true;
+  return options;
+}
+
+/// The kernels that survived the link, with what the inputs knew of each.
+std::vector<Signature> linked_signatures(const std::string& linked, bool is_ptx,
+                                         const std::vector<ObjectCode>& inputs) {
+  std::vector<Signature> signatures;
+  if (is_ptx) signatures = signatures_in_ptx(linked);
+  for (std::string& symbol : kernel_symbols_in_cubin(linked)) {
+    signatures.push_back(signature_from_symbol(std::move(symbol)));
+  }
+  for (Signature& signature : signatures) {
+    for (const ObjectCode& input : inputs) {
+      const auto known =
+          std::ranges::find(input.signatures(), signature.symbol, &Signature::symbol);
+      if (known != input.signatures().end()) signature = *known;
+    }
+    apply_type_names(signature);
+  }
+  return signatures;
+}
+
+}  // namespace
+
+struct LinkerState {
+  static constexpr const char* kKind = "Linker";
+
+  std::shared_ptr<LinkRun> last_run() {
+    const std::lock_guard lock{mutex};
+    return last;
+  }
+
+  std::vector<ObjectCode> inputs;
+  LinkerOptions options;
+  std::mutex mutex;
+  std::shared_ptr<LinkRun> last;
+};
+
+}  // namespace detail
+
+using detail::state_of;
+
+Linker::Linker(std::vector<ObjectCode> inputs, LinkerOptions options)
+    : Handle(std::make_shared<detail::LinkerState>()) {
+  if (inputs.empty()) throw ValueError("At least one ObjectCode object must be provided");
+  for (const ObjectCode& input : inputs) state_of(input);
+  if (options.name.empty()) options.name = "<default linker>";
+  options.arch = detail::arch_or_current(options.arch);
+  state_->inputs = std::move(inputs);
+  state_->options = std::move(options);
+}
+
+ObjectCode Linker::link(CodeType target) const {
+  detail::LinkerState& state = state_of(*this);
+  const LinkerOptions options = detail::options_for(target, state.options, state.inputs);
+  const auto run = std::make_shared<detail::LinkRun>();
+  const auto publish = [&] {
+    const std::lock_guard lock{state.mutex};
+    state.last = run;
+  };
+
+  detail::CodeContents contents{.type = target, .name = options.name};
+  try {
+    contents.code = run->link(state.inputs, options);
+  } catch (const CompileError&) {
+    publish();
+    throw;
+  }
+  publish();
+  contents.signatures =
+      detail::linked_signatures(contents.code, target != CodeType::Cubin, state.inputs);
+  if (target == CodeType::LtoIr) contents.code = run->lto_ir();
+  if (contents.code.empty()) {
+    throw CompileError(fmt::format("{} did not link: nvJitLink gave no {}\n{}", options.name,
+                                   to_string(target), run->error_log()),
+                       {ErrorDomain::NvJitLink});
+  }
+
+  for (const ObjectCode& input : state.inputs) {
+    contents.symbol_mapping.insert(input.symbol_mapping().begin(), input.symbol_mapping().end());
+  }
+  return make_object_code(std::move(contents), run->info_log());
+}
+
+std::string Linker::error_log() const {
+  const auto run = state_of(*this).last_run();
+  return run ? run->error_log() : "";
+}
+
+std::string Linker::info_log() const {
+  const auto run = state_of(*this).last_run();
+  return run ? run->info_log() : "";
+}
+
+nvJitLink* Linker::handle() const {
+  const auto run = state_ ? state_->last_run() : nullptr;
+  return run ? run->handle : nullptr;
+}
+
+}  // namespace cupola

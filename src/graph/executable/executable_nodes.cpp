@@ -1,0 +1,150 @@
+// Changing one node of an executable.
+
+#include "code/code_state.hpp"
+#include "core/failure.hpp"
+#include "graph/executable/executable_state.hpp"
+#include "graph/nodes/native_params.hpp"
+#include "graph/nodes/node_kinds.hpp"
+#include "launch/packing.hpp"
+
+namespace cupola {
+
+using detail::ExecutableState;
+using detail::NodeRecord;
+using detail::state_of;
+
+namespace {
+
+NodeRecord& member_of(const ExecutableState& graph, const GraphNode& given) {
+  NodeRecord& node = valid(state_of(given));
+  if (node.graph->tree->id != graph.tree_id) {
+    throw Error(fmt::format("{} is not of the graph that this was instantiated from "
+                            "(CUDA_ERROR_INVALID_VALUE)",
+                            node.describe()),
+                {ErrorDomain::Driver, CUDA_ERROR_INVALID_VALUE});
+  }
+  return node;
+}
+
+/// What the executable runs for this node, or null if an update from another graph has replaced it.
+const KernelCall* current_call(const ExecutableState& graph, const NodeRecord& node) {
+  const std::vector<detail::Bundle>& bundles = graph.in_use->bundles;
+  return node.index < bundles.size() ? std::get_if<node::Kernel>(bundles[node.index].get())
+                                     : nullptr;
+}
+
+/// Whether a call with these would keep alive only what `current` does already.
+bool holds_the_same(const KernelCall& current, const Kernel& kernel, Arguments arguments) {
+  if (current.kernel().identity() != kernel.identity() || current.owner) return false;
+  auto held = current.references().begin();
+  const auto end = current.references().end();
+  for (const Argument& argument : arguments.list) {
+    if (argument.kind == Argument::Kind::Symbol || detail::array_in(argument)) return false;
+    if (argument.kind != Argument::Kind::Buffer) continue;
+    const Buffer* before = held == end ? nullptr : std::get_if<Buffer>(&(held++)->target);
+    if (!before || before->identity() != static_cast<const Buffer*>(argument.data)->identity())
+      return false;
+  }
+  return held == end;
+}
+
+void require_no_inputs(const NodeRecord& node, const NodeParams& params) {
+  detail::for_each_input(params, [&](const detail::SymbolPointer& input) {
+    detail::fail<ValueError>("an update of {} cannot bring in {}: update the whole graph instead",
+                             node.describe(), input->describe());
+  });
+}
+
+void set_native(const ExecutableState& graph, const NodeRecord& node, CUgraphNodeParams& native) {
+  detail::keep_declared_memory_types(node.handle, native);
+  const auto& set = detail::driver().cuGraphExecNodeSetParams;
+  if (const CUresult status = set.attempt(graph.handle, node.handle, &native);
+      status != CUDA_SUCCESS) {
+    set.check(status, node.describe());
+  }
+}
+
+}  // namespace
+
+void Graph::update(const GraphNode& given, NodeParams params) const {
+  ExecutableState& graph = state_of(*this);
+  const NodeRecord& node = member_of(graph, given);
+  if (type_of(params) != node.type || !detail::may_hold_resources(node.type)) {
+    detail::fail<TypeError>("{} cannot be given the parameters of a {} node", node.describe(),
+                            to_string(type_of(params)));
+  }
+  detail::prepare_params(params);
+  require_no_inputs(node, params);
+  if (const KernelCall* current = current_call(graph, node);
+      current && !detail::same_attributes(current->config, std::get<node::Kernel>(params).config)) {
+    detail::fail<ValueError>("{}: an executable cannot change a cluster, cooperation or priority",
+                             node.describe());
+  }
+
+  detail::Bundle bundle = std::make_shared<NodeParams>(std::move(params));
+  std::vector<detail::Bundle>& bundles = graph.in_use->bundles;
+  bundles.resize(std::max(bundles.size(), node.index + 1));
+  const detail::ContextScope scope{*node.context};
+  detail::NativeParams described{*bundle, *node.context};
+  set_native(graph, node, described.native);
+  graph.inputs.forget_users_within(node);
+  graph.retire(std::exchange(bundles[node.index], std::move(bundle)));
+}
+
+void Graph::update(const GraphNode& given, const LaunchConfig& config, const Kernel& kernel,
+                   Arguments arguments) const {
+  const ExecutableState& graph = state_of(*this);
+  const NodeRecord& node = member_of(graph, given);
+  const KernelCall* current = current_call(graph, node);
+  if (!current || graph.inputs.has_users() || !holds_the_same(*current, kernel, arguments) ||
+      !detail::same_attributes(current->config, config)) {
+    const detail::ContextScope scope{*node.context};
+    return update(given, KernelCall{config, kernel, arguments});
+  }
+  detail::KernelState& function = state_of(kernel);
+  const detail::PackedArguments packed{function.signature, function.name, arguments.list};
+  const CUDA_KERNEL_NODE_PARAMS native = detail::native_kernel_params(
+      config, function.function_in(*node.context, config.shmem_size), packed.pointers);
+  detail::ContextScope{*node.context}.cuda.cuGraphExecKernelNodeSetParams(graph.handle, node.handle,
+                                                                          &native);
+}
+
+void Graph::update(const GraphNode& given, const GraphDefinition& child) const {
+  ExecutableState& graph = state_of(*this);
+  const NodeRecord& node = member_of(graph, given);
+  detail::GraphRecord& source = state_of(child);
+  if (node.type != NodeType::ChildGraph)
+    detail::fail<TypeError>("{} holds no child graph", node.describe());
+
+  const auto bundles = std::make_shared<std::vector<detail::Bundle>>();
+  auto& slot = graph.in_use->children[node.index];
+  {
+    const detail::ContextScope scope{*node.context};
+    const detail::TreeLock lock{*source.tree};
+    for_each_known_node(valid(source), [&](const NodeRecord& each) {
+      require_no_inputs(node, *bundles->emplace_back(each.params));
+    });
+    CUgraphNodeParams native = detail::native_child_params(source.handle);
+    set_native(graph, node, native);
+  }
+  graph.inputs.forget_users_within(node);
+  graph.retire(std::exchange(slot, bundles));
+}
+
+void Graph::set_enabled(const GraphNode& given, bool is_enabled) const {
+  const ExecutableState& graph = state_of(*this);
+  const NodeRecord& node = member_of(graph, given);
+  detail::ContextScope{*node.context}.cuda.cuGraphNodeSetEnabled(graph.handle, node.handle,
+                                                                 is_enabled);
+}
+
+bool Graph::is_enabled(const GraphNode& given) const {
+  const ExecutableState& graph = state_of(*this);
+  const NodeRecord& node = member_of(graph, given);
+  unsigned is_enabled = 0;
+  detail::ContextScope{*node.context}.cuda.cuGraphNodeGetEnabled(graph.handle, node.handle,
+                                                                 &is_enabled);
+  return is_enabled != 0;
+}
+
+}  // namespace cupola

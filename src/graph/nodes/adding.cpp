@@ -1,0 +1,158 @@
+#include "graph/nodes/adding.hpp"
+
+#include <algorithm>
+
+#include "code/compile/source_text.hpp"
+#include "core/failure.hpp"
+#include "graph/executable/diagnosis.hpp"
+#include "graph/nodes/native_params.hpp"
+#include "graph/nodes/node_kinds.hpp"
+#include "launch/launch_failure.hpp"
+
+namespace cupola::detail {
+namespace {
+
+/// Takes a node out again unless told to keep it.
+class NewNode {
+ public:
+  NewNode() = default;
+  NewNode(const NewNode&) = delete;
+  ~NewNode() {
+    if (handle) static_cast<void>(driver().cuGraphDestroyNode.attempt(handle));
+  }
+
+  CUresult add(const Driver& cuda, const Placement& where, CUgraphNodeParams& native) {
+    CUgraphNode made = nullptr;
+    CUgraph graph = valid(where.graph).handle;
+    const auto& [_, after, edges, context] = where;
+    CUresult status = CUDA_SUCCESS;
+    if (native.type == CU_GRAPH_NODE_TYPE_KERNEL && !edges) {  // The call for one kind is faster.
+      const auto kernel = std::bit_cast<CUDA_KERNEL_NODE_PARAMS>(native.kernel);
+      status = cuda.cuGraphAddKernelNode.attempt(&made, graph, after.data(), after.size(), &kernel);
+    } else {
+      status =
+          cuda.cuGraphAddNode.attempt(&made, graph, after.data(), edges, after.size(), &native);
+    }
+    if (status == CUDA_SUCCESS) handle = made;
+    return status;
+  }
+  void keep() { handle = nullptr; }
+
+  CUgraphNode handle = nullptr;
+};
+
+/// Runs `finish`, and forgets the new node again if that fails.
+template <class Finish>
+NodeRecord& enter_or_undo(TreeLock& lock, GraphRecord& graph, NewNode& made, Finish finish) {
+  try {
+    NodeRecord& node = finish();
+    made.keep();
+    return node;
+  } catch (...) {
+    if (const auto entry = graph.nodes().find(made.handle); entry != graph.nodes().end()) {
+      bury(lock, *entry->second);
+    }
+    throw;
+  }
+}
+
+}  // namespace
+
+NodeRecord& add_node(const Placement& where, NodeParams&& given) {
+  GraphRecord& graph = where.graph;
+  prepare_params(given);
+  auto params = std::make_shared<NodeParams>(std::move(given));
+  const auto* call = std::get_if<node::Kernel>(params.get());
+  const auto* branch = std::get_if<node::Conditional>(params.get());
+  const Driver& cuda = driver();
+  CUcontext current = current_context(cuda);
+  const ContextPointer& chosen = where.context ? where.context : graph.tree->context;
+  const ContextPointer context = chosen ? chosen : ambient_context(current);
+  const ContextScope scope{cuda, context->handle, current};
+  NativeParams described{*params, *context};
+
+  TreeLock lock{scope, *graph.tree};
+  if (branch) require_usable_condition(graph, *branch->condition);
+  NewNode made;
+  if (const CUresult status = made.add(scope.cuda, where, described.native);
+      status != CUDA_SUCCESS) {
+    const char* name = scope.cuda.cuGraphAddNode.name;
+    if (call) fail_launch(status, name, call->kernel(), call->config, context->device);
+    throw_driver_error(status, name, "adding a node (" + label_of(*params, "") + ")",
+                       advice_on_adding(graph, *params));
+  }
+  return enter_or_undo(lock, graph, made, [&]() -> NodeRecord& {
+    if (call && !same_attributes({}, call->config))
+      set_kernel_attributes(made.handle, {}, call->config);
+    if (auto* allocation = std::get_if<node::Allocate>(params.get())) {
+      allocation->address = described.native.alloc.dptr;
+      if (!allocation->device) allocation->device = Device{context->device};
+    }
+    NodeRecord& node = enter_node(graph, made.handle, std::move(params), context);
+    for (unsigned i = 0; branch && i < branch->branch_count; ++i) {
+      graph.tree->add_graph(described.native.conditional.phGraph_out[i], &node);
+    }
+    return node;
+  });
+}
+
+NodeRecord& add_child(const Placement& where, GraphRecord& child) {
+  GraphRecord& graph = where.graph;
+  const ContextPointer context = where.context ? where.context : graph.tree->context_for_new_node();
+  const ContextScope scope{*context};
+  TreeLock lock{*graph.tree, *child.tree};
+  require_embeddable(valid(child));
+
+  CUgraphNodeParams native = native_child_params(child.handle);
+  NewNode made;
+  scope.cuda.cuGraphAddNode.check(made.add(scope.cuda, where, native), "adding a child graph");
+  return enter_or_undo(lock, graph, made, [&]() -> NodeRecord& {
+    CUgraph copy = nullptr;
+    scope.cuda.cuGraphChildGraphNodeGetGraph(made.handle, &copy);
+    NodeRecord& node =
+        enter_node(graph, made.handle, std::make_shared<NodeParams>(node::ChildGraph{}), context);
+    copy_records(child, graph.tree->add_graph(copy, &node));
+    return node;
+  });
+}
+
+SymbolPointer add_condition(GraphRecord& graph, std::optional<unsigned> default_value,
+                            ContextPointer context) {
+  if (!context) context = graph.tree->context_for_new_node();
+  const ContextScope scope{*context};
+  const TreeLock lock{scope, *graph.tree};
+  CUgraphConditionalHandle handle = 0;
+  scope.cuda.cuGraphConditionalHandleCreate(&handle, valid(graph).handle, context->handle,
+                                            default_value.value_or(0),
+                                            default_value ? CU_GRAPH_COND_ASSIGN_DEFAULT : 0);
+  return graph.conditions.emplace_back(std::make_shared<SymbolState>(
+      SymbolState{.dtype = DType::UInt64, .condition = handle, .default_value = default_value}));
+}
+
+SymbolPointer add_input(GraphTree& tree, SymbolState input) {
+  // It has to work as a keyword in Python, and as NAME=VALUE on the command line.
+  if (input.name.empty() || !std::ranges::all_of(input.name, is_word_character) ||
+      input.name == "stream") {
+    fail<ValueError>("'{}' cannot name an input: use letters, digits and _, and not 'stream'",
+                     input.name);
+  }
+  if (input.kind == SymbolState::Kind::Scalar && input.dtype == DType::Unknown) {
+    fail<ValueError>("the input '{}' needs a type", input.name);
+  }
+  const TreeLock lock{tree};
+  if (std::ranges::count(tree.inputs, input.name, &SymbolState::name) > 0) {
+    fail<ValueError>("the graph already has an input named '{}'", input.name);
+  }
+  return tree.inputs.emplace_back(std::make_shared<SymbolState>(std::move(input)));
+}
+
+CUgraphNode handle_in(const GraphRecord& graph, const GraphNode& given) {
+  const NodeRecord& node = valid(state_of(given));
+  if (node.graph != &graph) {
+    fail<ValueError>("{} belongs to another graph: an edge joins two nodes of the same graph",
+                     node.describe());
+  }
+  return node.handle;
+}
+
+}  // namespace cupola::detail

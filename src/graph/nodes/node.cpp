@@ -1,0 +1,178 @@
+#include "core/failure.hpp"
+#include "graph/executable/diagnosis.hpp"
+#include "graph/nodes/adding.hpp"
+#include "graph/nodes/native_params.hpp"
+#include "graph/nodes/node_kinds.hpp"
+
+namespace cupola {
+
+using detail::NodeRecord;
+using detail::state_of;
+using detail::TreeLock;
+
+namespace {
+
+GraphDefinition branch_of(const GraphNode& node, std::size_t index, const char* wanted) {
+  const std::vector<GraphDefinition> branches = node.branches();
+  if (index >= branches.size()) detail::fail<TypeError>("{} has no {}", node.describe(), wanted);
+  return branches[index];
+}
+
+/// The driver checks a grid against the cluster size at each step, so the cluster goes first and
+/// comes back last.
+void set_kernel(const NodeRecord& node, const LaunchConfig& from, const LaunchConfig& to,
+                CUgraphNodeParams& native) {
+  LaunchConfig between = from;
+  if (to.cluster != from.cluster) between.cluster.reset();
+  between.is_cooperative = from.is_cooperative && to.is_cooperative;
+  detail::set_kernel_attributes(node.handle, from, between);
+  detail::driver().cuGraphNodeSetParams(node.handle, &native);
+  detail::set_kernel_attributes(node.handle, between, to);
+}
+
+void update_kernel(const NodeRecord& node, const KernelCall& call, CUgraphNodeParams& native) {
+  const KernelCall& old = std::get<node::Kernel>(*node.params);
+  try {
+    set_kernel(node, old.config, call.config, native);
+  } catch (const Error&) {
+    if (!detail::same_attributes(old.config, call.config) && !old.kernel().is_closed()) {
+      detail::NativeParams before{*node.params, *node.context};
+      set_kernel(node, call.config, old.config, before.native);
+    }
+    throw;
+  }
+}
+
+}  // namespace
+
+GraphNode GraphNode::add(NodeParams params) const {
+  const NodeRecord& node = valid(state_of(*this));
+  return wrap(*this,
+              add_node(detail::Placement{*node.graph, {&node.handle, 1}}, std::move(params)));
+}
+
+GraphNode GraphNode::embed(const GraphDefinition& child) const {
+  return graph().embed(child, {this, 1});
+}
+
+GraphNode GraphNode::join(std::vector<GraphNode> others) const {
+  others.push_back(*this);
+  return graph().join(others);
+}
+
+NodeType GraphNode::type() const { return state_of(*this).type; }
+
+std::shared_ptr<const NodeParams> GraphNode::params() const { return state_of(*this).params; }
+
+std::string GraphNode::describe() const { return state_of(*this).describe(); }
+
+std::string GraphNode::name() const { return state_of(*this).name; }
+
+const GraphNode& GraphNode::set_name(std::string name) const {
+  state_of(*this).name = std::move(name);
+  return *this;
+}
+
+GraphDefinition GraphNode::graph() const { return wrap(*this, *state_of(*this).graph); }
+
+std::vector<GraphDefinition> GraphNode::branches() const {
+  std::vector<GraphDefinition> views;
+  for (detail::GraphRecord* branch : state_of(*this).branches)
+    views.push_back(wrap(*this, *branch));
+  return views;
+}
+
+GraphDefinition GraphNode::child_graph() const { return branch_of(*this, 0, "child graph"); }
+
+GraphDefinition GraphNode::body() const { return branch_of(*this, 0, "body"); }
+
+GraphDefinition GraphNode::then() const { return branch_of(*this, 0, "first branch"); }
+
+GraphDefinition GraphNode::otherwise() const { return branch_of(*this, 1, "second branch"); }
+
+Buffer GraphNode::buffer() const {
+  const auto* allocation = std::get_if<node::Allocate>(state_of(*this).params.get());
+  if (!allocation) detail::fail<TypeError>("{} allocates nothing", describe());
+  return Buffer::borrow(allocation->address, allocation->size);
+}
+
+void GraphNode::update(NodeParams given) const {
+  NodeRecord& node = valid(state_of(*this));
+  if (type_of(given) != node.type || !detail::may_hold_resources(node.type)) {
+    detail::fail<TypeError>("{} cannot be given the parameters of a {} node", describe(),
+                            to_string(type_of(given)));
+  }
+  detail::prepare_params(given);
+  const detail::Bundle params = std::make_shared<NodeParams>(std::move(given));
+  const detail::ContextScope scope{*node.context};
+  detail::NativeParams described{*params, *node.context};
+
+  TreeLock lock{scope, *node.graph->tree};
+  if (const auto* call = std::get_if<node::Kernel>(params.get())) {
+    update_kernel(node, *call, described.native);
+  } else {
+    const auto& set = scope.cuda.cuGraphNodeSetParams;
+    set.check(set.attempt(node.handle, &described.native), describe());
+  }
+  replace_params(lock, node, params);
+}
+
+void GraphNode::update(const GraphDefinition& child) const {
+  NodeRecord& node = valid(state_of(*this));
+  detail::GraphRecord& source = valid(state_of(child));
+  detail::GraphTree& tree = *node.graph->tree;
+  if (node.type != NodeType::ChildGraph)
+    detail::fail<TypeError>("{} holds no child graph", describe());
+  if (source.tree == &tree) {
+    throw ValueError(
+        "a replacement child must come from a different graph, not from this one's own tree");
+  }
+  const detail::ContextScope scope{*node.context};
+  TreeLock lock{tree, *source.tree};
+  require_embeddable(source);
+
+  CUgraphNodeParams native = detail::native_child_params(source.handle);
+  scope.cuda.cuGraphNodeSetParams(node.handle, &native);
+  bury(lock, *node.branches.front());
+  try {
+    CUgraph copy = nullptr;
+    scope.cuda.cuGraphChildGraphNodeGetGraph(node.handle, &copy);
+    node.branches.clear();
+    copy_records(source, tree.add_graph(copy, &node));
+  } catch (...) {
+    std::vector<detail::Bundle> used;
+    for_each_known_node(source, [&](const NodeRecord& each) { used.push_back(each.params); });
+    detail::attach_or_leak([&] { return node.graph->handle; }, used);
+    throw;
+  }
+}
+
+void GraphNode::destroy() const {
+  NodeRecord& node = state_of(*this);
+  TreeLock lock{*node.graph->tree};
+  if (!node.handle) return;
+  const detail::RelaxedCapture relaxed;
+  const auto& destroy_node = detail::driver().cuGraphDestroyNode;
+  if (const CUresult status = destroy_node.attempt(node.handle); status != CUDA_SUCCESS) {
+    destroy_node.check(status, describe(), "A graph with allocate or free nodes cannot lose nodes");
+  }
+  bury(lock, node);
+}
+
+bool GraphNode::is_valid() const { return state_ && state_->handle; }
+
+CUgraphNode_st* GraphNode::handle() const { return state_ ? state_->handle : nullptr; }
+
+unsigned GraphNode::local_id() const {
+  unsigned id = 0;
+  detail::driver().cuGraphNodeGetLocalId(valid(state_of(*this)).handle, &id);
+  return id;
+}
+
+std::uint64_t GraphNode::tools_id() const {
+  unsigned long long id = 0;
+  detail::driver().cuGraphNodeGetToolsId(valid(state_of(*this)).handle, &id);
+  return id;
+}
+
+}  // namespace cupola

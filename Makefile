@@ -1,26 +1,34 @@
 BUILD ?= build
-# Compiling many files as one makes a first build much faster. Turn it off while editing.
-UNITY ?= ON
 # For `make soak`. The seconds are for each fuzz target, and 0 leaves fuzzing out.
 OPERATIONS ?= 1000000
 SEED ?= 1
 FUZZ_SECONDS ?= 60
 
 PYTHON_IN_VENV := $(CURDIR)/.venv/bin/python
+# Compiling many files as one makes a first build much faster. `make dev` is for editing.
+UNITY ?= ON
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(PYTHON_IN_VENV) \
+	-DCMAKE_BUILD_TYPE=Release -DCUPOLA_PRECOMPILE_HEADERS=OFF \
 	-DCMAKE_UNITY_BUILD=$(UNITY) -DCMAKE_UNITY_BUILD_BATCH_SIZE=16 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	-DCUPOLA_WARNINGS_AS_ERRORS=ON -DCUPOLA_BUILD_TESTS=ON
 COMPILE := cmake --build $(BUILD) --parallel $(shell nproc)
 HAS_GPU := $(PYTHON_IN_VENV) -c 'import cupola as c; exit(not c.is_available() or c.simulator.is_enabled())'
+USE_BUILD = ln -sf $(abspath $(BUILD))/bin/cupola .venv/bin/cupola && echo $(abspath $(BUILD))/python > \
+	"$$($(PYTHON_IN_VENV) -c 'import site; print(site.getsitepackages()[0])')/cupola.pth"
 
-.PHONY: build demo test sanitize soak fuzz packages bench lint format clean
+.PHONY: build dev demo test sanitize soak fuzz packages bench lint format clean
 
 build:
 	scripts/setup build
 	$(CONFIGURE) -B $(BUILD) -DCUPOLA_BUILD_PYTHON=ON -DCUPOLA_BUILD_EXAMPLES=ON -DCUPOLA_BUILD_BENCHMARKS=ON
 	$(COMPILE) --target product
-	ln -sf $(abspath $(BUILD))/bin/cupola .venv/bin/cupola
-	echo $(abspath $(BUILD))/python > "$$($(PYTHON_IN_VENV) -c 'import site; print(site.getsitepackages()[0])')/cupola.pth"
+	$(USE_BUILD)
+
+dev:
+	scripts/setup build
+	cmake --preset dev -B $(BUILD) --log-level=WARNING
+	$(COMPILE) --target product
+	$(USE_BUILD)
 
 demo: build
 	$(COMPILE) --target poisson

@@ -21,7 +21,8 @@ set(CUPOLA_SIM_FOLDER lib/cupola-sim)
 find_program(CUPOLA_CCACHE ccache)
 if(CUPOLA_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CUPOLA_CCACHE})
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+      CCACHE_SLOPPINESS=pch_defines,time_macros ${CUPOLA_CCACHE})
 endif()
 
 # pip puts what a build needs in a folder of a new name each time, which would defeat ccache. This

@@ -1,7 +1,10 @@
-"""Monitoring: scalar queries from Python, and the command line against nvidia-smi."""
+"""Monitoring: scalar queries, the command line against nvidia-smi, and the metrics server."""
 
+import http.client
+import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,6 +25,15 @@ QUERIES = {
         "nvml.nvmlDeviceGetMemoryInfo(handle, nvml.nvmlMemory_v2).used",
     ),
 }
+# Prints the memory that loading NVML and opening the GPUs adds to a process, in MiB.
+NVML_ALONE = """
+import ctypes, os
+pages = lambda: int(open("/proc/self/statm").read().split()[1])
+before = pages()
+nvml = ctypes.CDLL("libnvidia-ml.so.1")
+assert nvml.nvmlInit_v2() == 0
+print((pages() - before) * os.sysconf("SC_PAGE_SIZE") / 2**20)
+"""
 
 
 def repeating(expression: str, **names: object) -> Callable[[int], object]:
@@ -56,10 +68,49 @@ def command_row(work: str, ours: list[object], theirs: list[str], target: float)
     return Row(work, "ms", time, "of nvidia-smi", ratio, target, peers=peers)
 
 
+def resident_mib(pid: int) -> float:
+    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def serving_rows(cupola: Path) -> list[Row]:
+    serve = [cupola, "metrics", "--dcgm-names", "--listen", "0"]
+    with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as server:
+        port = int(re.search(r":(\d+)/", server.stdout.readline())[1])
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        sizes = []
+        for scrapes in (10_000, 100_000):
+            for _ in range(scrapes):
+                connection.request("GET", "/metrics")
+                assert b"cupola_gpu_up" in connection.getresponse().read()
+            sizes.append(resident_mib(server.pid))
+        server.terminate()
+    nvml = float(subprocess.check_output([sys.executable, "-c", NVML_ALONE], text=True))
+    beyond = sizes[1] - nvml
+    return [
+        Row(
+            "Memory of `metrics --listen` beyond NVML's",
+            "MiB",
+            beyond,
+            "of 30 MiB",
+            beyond / 30,
+            1,
+            peers={"NVML": nvml},
+        ),
+        Row("Memory gained over 100,000 scrapes", "MiB", sizes[1] - sizes[0], "", None, None),
+    ]
+
+
 def rows(build: Path) -> list[Row]:
     cupola = build / "bin/cupola"
+    listing = subprocess.check_output([cupola, "query", "--fields"], text=True).split("\n\n")[0]
+    names = [line.split()[0] for line in listing.splitlines()[1:]]
+    every = [f"--query-gpu={','.join(names)}", "--format=csv"]
     return [
         *(scalar_row(what, *ways) for what, ways in QUERIES.items()),
         command_row("`cupola query`, three fields", [cupola, "query", *FIELDS], FIELDS, 1),
+        command_row(
+            f"`cupola query`, all {len(names)} fields", [cupola, "query", *every], every, 1
+        ),
         command_row("`cupola devices`", [cupola, "devices"], [], 0.5),
+        *serving_rows(cupola),
     ]

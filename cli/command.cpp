@@ -54,6 +54,11 @@ const Command& Command::flag(const std::string& name, bool& value, const std::st
   return *this;
 }
 
+const Command& Command::leftovers(std::vector<std::string>& words) const {
+  app_->allow_extras()->parse_complete_callback([app = app_, &words] { words = app->remaining(); });
+  return *this;
+}
+
 const Command& Command::footer(const std::string& text) const {
   app_->footer(text);
   return *this;
@@ -63,18 +68,18 @@ void Command::run(std::function<int()> action) const {
   app_->callback([action = std::move(action)] { chosen_action = action; });
 }
 
-int run_command_line(int count, char** words, void (*add_commands)(const Command&)) {
+int run_command_line(const std::vector<std::string>& words, void (*add_commands)(const Command&)) {
   CLI::App app{"Drive NVIDIA GPUs from the command line.", "cupola"};
   app.set_version_flag("--version", std::string{"cupola "} + version());
   add_commands(Command{app});
   try {
-    app.parse(count, words);
+    app.parse(std::vector<std::string>{words.rbegin(), words.rend() - 1});
     const int status = chosen_action();
     if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write to standard output");
     return status;
   } catch (const CLI::ParseError& error) {
-    if (count == 1) std::fputs(app.help().c_str(), stderr);
-    return count > 1 && app.exit(error) == 0 ? 0 : kExitUsage;
+    if (words.size() == 1) std::fputs(app.help().c_str(), stderr);
+    return words.size() > 1 && app.exit(error) == 0 ? 0 : kExitUsage;
   } catch (const std::bad_alloc&) {
     std::fputs("cupola: out of host memory\n", stderr);
   } catch (const std::exception& error) {

@@ -29,6 +29,8 @@ class Command {
   template <class T>
   const Command& required(const std::string& name, T& value, const std::string& help) const;
   const Command& flag(const std::string& name, bool& value, const std::string& help) const;
+  /// Collects the words that are no option of the command, instead of refusing them.
+  const Command& leftovers(std::vector<std::string>& words) const;
   const Command& footer(const std::string& text) const;
 
   /// What the command does; the result is the exit status. `options` is kept until then.
@@ -43,6 +45,6 @@ class Command {
 };
 
 /// Parses the command line, runs the command, and reports whatever it throws.
-int run_command_line(int count, char** words, void (*add_commands)(const Command&));
+int run_command_line(const std::vector<std::string>& words, void (*add_commands)(const Command&));
 
 }  // namespace cupola::cli

@@ -9,7 +9,9 @@ int main(int count, char** words) {
     if (words[2][0] != '-') return run_on_simulator(words + 2);
     if (count > 3 && std::string_view{words[2]} == "--") return run_on_simulator(words + 3);
   }
-  return run_command_line(count, words, [](const Command& cupola) {
+  std::vector<std::string> line{words, words + count};
+  if (count > 1 && line[1] == "query") line = respell_query({words, words + count});
+  return run_command_line(line, [](const Command& cupola) {
     add_run(cupola);
     add_compile(cupola);
     add_inspect(cupola);
@@ -19,6 +21,7 @@ int main(int count, char** words) {
     add_graph(cupola);
     add_devices(cupola);
     add_query(cupola);
+    add_health(cupola);
     add_metrics(cupola);
     add_events(cupola);
     add_doctor(cupola);

@@ -29,3 +29,13 @@ file(CONFIGURE OUTPUT ${CUPOLA_NVML_INCLUDE_DIR}/nvml_field_ids.def CONTENT "${f
 function(cupola_use_nvml_header)
   set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -isystem${CUPOLA_NVML_INCLUDE_DIR})
 endfunction()
+
+# Boost.Beast serves the metrics. Only its headers are used, so nothing is needed at run time.
+find_path(CUPOLA_BOOST_INCLUDE_DIR boost/beast/http/read.hpp PATHS ${PROJECT_SOURCE_DIR}/.deps/include)
+if(NOT CUPOLA_BOOST_INCLUDE_DIR)
+  FetchContent_Declare(boost_headers
+    URL https://archives.boost.io/release/1.81.0/source/boost_1_81_0.tar.bz2
+    URL_HASH SHA256=71feeed900fbccca04a3b4f2f84a7c217186f28a940ed8b7ed4725986baf99fa)
+  FetchContent_MakeAvailable(boost_headers)
+  set(CUPOLA_BOOST_INCLUDE_DIR ${boost_headers_SOURCE_DIR} CACHE PATH "" FORCE)
+endif()

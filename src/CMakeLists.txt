@@ -22,6 +22,7 @@ endif()
 
 file(GLOB monitoring CONFIGURE_DEPENDS api/nvml.cpp system/*.cpp)
 cupola_use_nvml_header(${monitoring})
+target_include_directories(cupola SYSTEM PRIVATE ${CUPOLA_BOOST_INCLUDE_DIR})
 
 # The last place where the compiler is sought. A wheel is built against one that will be gone.
 if(NOT SKBUILD)

@@ -89,7 +89,7 @@ std::string amount(const std::optional<T>& value, std::string_view unit, T scale
 }
 
 std::string mebibytes(std::optional<std::uint64_t> bytes, std::string_view unit = " MiB") {
-  return bytes ? fmt::format("{}{}", to_mebibytes(*bytes), unit) : kNotAvailable;
+  return bytes ? fmt::format("{}{}", system::to_mebibytes(*bytes), unit) : kNotAvailable;
 }
 
 std::string text_cell(const std::optional<std::string>& text) {
@@ -112,7 +112,7 @@ TableRow gpu_row(const DeviceSnapshot& gpu) {
 /// With `histories`, adds this sample to them and shows them.
 std::vector<std::string> draw(const system::Snapshot& snapshot, std::map<int, History>* histories) {
   std::vector<TableRow> gpus{{"GPU", "Name", "Bus id", "Load", "Memory", "Temp", "Power"}};
-  std::vector<TableRow> processes{{"GPU", "PID", "Memory", "Process"}};
+  std::vector<TableRow> processes{{"GPU", "PID", "Type", "Memory", "Process"}};
   std::vector<TableRow> trends{{"GPU", "Recent load", "Recent memory"}};
   for (const DeviceSnapshot& gpu : snapshot.devices) {
     const std::string index = gpus.emplace_back(gpu_row(gpu)).front();
@@ -122,12 +122,13 @@ std::vector<std::string> draw(const system::Snapshot& snapshot, std::map<int, Hi
       trends.push_back({index, history.load.text(), history.memory.text()});
     }
     if (!gpu.processes) {
-      if (!gpu.error) processes.push_back({index, kNotAvailable, kNotAvailable, kNotAvailable});
+      if (!gpu.error)
+        processes.push_back({index, kNotAvailable, kNotAvailable, kNotAvailable, kNotAvailable});
       continue;
     }
     for (const system::ProcessSnapshot& process : *gpu.processes) {
-      processes.push_back({index, std::to_string(process.pid), mebibytes(process.used_gpu_memory),
-                           text_cell(process.name)});
+      processes.push_back({index, std::to_string(process.pid), process.type(),
+                           mebibytes(process.used_gpu_memory), text_cell(process.name)});
     }
   }
 
@@ -144,9 +145,9 @@ std::vector<std::string> draw(const system::Snapshot& snapshot, std::map<int, Hi
     lines.emplace_back();
   }
   if (processes.size() == 1) {
-    lines.emplace_back("No compute processes");
+    lines.emplace_back("No processes");
   } else {
-    append_table(lines, processes, ">>><");
+    append_table(lines, processes, ">><><");
   }
   return lines;
 }
@@ -171,6 +172,7 @@ Json gpu_json(const DeviceSnapshot& gpu) {
   for (const system::ProcessSnapshot& process : *gpu.processes) {
     processes.push_back({{"pid", process.pid},
                          {"name", or_null(process.name)},
+                         {"type", process.type()},
                          {"used_gpu_memory", or_null(process.used_gpu_memory)},
                          {"gpu_instance_id", or_null(process.gpu_instance_id)},
                          {"compute_instance_id", or_null(process.compute_instance_id)}});
@@ -196,7 +198,7 @@ void redraw(const std::vector<std::string>& lines, bool is_first) {
 }
 
 int show_devices(const DevicesOptions& options) {
-  system::SnapshotOptions wanted{.indices = select_gpus(options.ids)};
+  system::SnapshotOptions wanted{.indices = chosen_gpus(options.ids)};
   if (!options.json) {
     wanted.queries = {Query::name,
                       Query::pci_bus_id,
@@ -223,7 +225,7 @@ int show_devices(const DevicesOptions& options) {
           for (const std::string& line : lines) fmt::print("{}\n", line);
         }
         is_first = false;
-        return exit_status(snapshot);
+        return exit_status(snapshot.devices);
       });
 }
 

@@ -3,6 +3,7 @@
 
 #include <cupola/core/text.hpp>
 #include <cupola/system/events.hpp>
+#include <cupola/system/health.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"
@@ -29,6 +30,7 @@ struct EventRecord {
 
 void print_record(const EventRecord& record, bool as_json) {
   const auto now = std::chrono::system_clock::now();
+  const auto xid = record.xid ? std::optional(system::describe_xid(*record.xid)) : std::nullopt;
   if (as_json) {
     return print_json({{"time", unix_seconds(now)},
                        {"type", record.type},
@@ -36,6 +38,8 @@ void print_record(const EventRecord& record, bool as_json) {
                        {"uuid", or_null(record.uuid)},
                        {"pci_bus_id", or_null(record.pci_bus_id)},
                        {"xid", or_null(record.xid)},
+                       {"meaning", xid ? Json(xid->meaning) : Json{}},
+                       {"action", xid ? Json(xid->action) : Json{}},
                        {"gpu_instance_id", or_null(record.gpu_instance_id)},
                        {"compute_instance_id", or_null(record.compute_instance_id)},
                        {"error", or_null(record.error)}});
@@ -46,6 +50,7 @@ void print_record(const EventRecord& record, bool as_json) {
   line += "  " + record.type;
   if (record.xid) line += fmt::format("  Xid {}", *record.xid);
   if (record.gpu_instance_id) line += fmt::format("  GPU instance {}", *record.gpu_instance_id);
+  if (xid) line += fmt::format(": {}. {}", xid->meaning, xid->action);
   if (record.error) line += "  " + *record.error;
   fmt::print("{}\n", printable(line));
 }
@@ -142,9 +147,16 @@ system::Flags<Enum> take_types(std::optional<std::vector<std::string>>& names) {
   return types;
 }
 
+/// These are no errors, and some come many times a second.
+const system::Flags<system::EventType> kRoutineEvents{
+    system::EventType::Clock, system::EventType::Pstate, system::EventType::PowerSourceChange,
+    system::EventType::MigConfigChange};
+
 int show_events(const EventsOptions& options) {
-  auto names = options.types ? std::optional(split_list(*options.types)) : std::nullopt;
-  const auto device_types = take_types<system::EventType>(names);
+  auto names = options.types ? std::optional(system::split_list(*options.types)) : std::nullopt;
+  if (options.types == "all") names.reset();
+  auto device_types = take_types<system::EventType>(names);
+  if (!options.types) device_types.bits &= ~kRoutineEvents.bits;
   const auto system_types = take_types<system::SystemEventType>(names);
   if (names && !names->empty()) {
     throw ValueError(fmt::format("'{}' is not a type of event; `cupola events --help` lists them",
@@ -156,7 +168,7 @@ int show_events(const EventsOptions& options) {
 
   using system::Query;
   const auto gpus =
-      system::snapshot({{{Query::uuid, Query::pci_bus_id}}, select_gpus(options.ids), false});
+      system::snapshot({{{Query::uuid, Query::pci_bus_id}}, chosen_gpus(options.ids), false});
   EventLog log{options};
   bool has_source = false;
   const auto subscribe = [&](const EventRecord& source, const std::function<void()>& follow) {
@@ -164,7 +176,8 @@ int show_events(const EventsOptions& options) {
       follow();
       has_source = true;
     } catch (const system::NvmlError& error) {
-      const bool is_lack = error.status() == system::Status::NotSupported || !source.gpu;
+      const bool is_lack =
+          error.status() == system::Status::NotSupported || error.is_denial() || !source.gpu;
       if (!is_lack) {
         has_source = true;
         return log.report(source, error);
@@ -206,7 +219,8 @@ void add_events(const Command& cupola) {
   const auto options = std::make_shared<EventsOptions>();
   cupola.subcommand("events", "Print Xid errors and other events as they happen")
       .option("-i,--id", options->ids, kIdHelp)
-      .option("--type", options->types, "Only these types, with commas between")
+      .option("--type", options->types,
+              "These types, with commas between, or all; by default, the errors")
       .flag("--json", options->json, "Print a JSON record for each")
       .option("--count", options->count, "Stop after this many")
       .option("--duration", options->seconds, "Stop after this many seconds")

@@ -1,7 +1,10 @@
 #include "system/monitoring.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstdio>
 #include <ctime>
 #include <thread>
@@ -9,46 +12,9 @@
 #include <fmt/core.h>
 
 namespace cupola::cli {
-namespace {
 
-int find_gpu(const std::string& id) {
-  constexpr std::size_t kLongestIndex = 3;  // More digits are the start of a UUID.
-  if (!id.empty() && id.size() <= kLongestIndex && id.find_first_not_of("0123456789") == id.npos) {
-    return std::stoi(id);
-  }
-  const auto device =
-      id.find(':') != id.npos ? system::Device::from_pci_bus_id(id) : system::Device::from_uuid(id);
-  return (device.is_mig_device() ? device.mig_parent() : device).index().value();
-}
-
-}  // namespace
-
-std::vector<std::string> split_list(std::string_view list) {
-  std::vector<std::string> items;
-  for (std::size_t start = 0; start <= list.size();) {
-    const std::size_t end = std::min(list.find(',', start), list.size());
-    std::string_view item = list.substr(start, end - start);
-    while (item.starts_with(' ')) item.remove_prefix(1);
-    while (item.ends_with(' ')) item.remove_suffix(1);
-    items.emplace_back(item);
-    start = end + 1;
-  }
-  return items;
-}
-
-std::optional<std::vector<int>> select_gpus(const std::optional<std::string>& ids) {
-  if (!ids) return std::nullopt;
-  std::vector<int> indices;
-  for (const std::string& id : split_list(*ids)) {
-    const int index = find_gpu(id);
-    if (std::ranges::count(indices, index) == 0) indices.push_back(index);
-  }
-  return indices;
-}
-
-int exit_status(const system::Snapshot& snapshot) {
-  const auto is_lost = [](const system::DeviceSnapshot& gpu) { return gpu.error.has_value(); };
-  return std::ranges::any_of(snapshot.devices, is_lost) ? kExitGpuLost : 0;
+std::optional<std::vector<int>> chosen_gpus(const std::optional<std::string>& ids) {
+  return ids ? std::optional(system::select_gpus(*ids)) : std::nullopt;
 }
 
 std::string clock_text(std::chrono::system_clock::time_point time, const char* format) {
@@ -77,12 +43,23 @@ std::chrono::nanoseconds to_duration(double seconds, std::string_view option) {
   return std::chrono::round<std::chrono::nanoseconds>(std::chrono::duration<double>{seconds});
 }
 
+std::chrono::milliseconds to_milliseconds(double seconds, std::string_view option) {
+  return std::chrono::ceil<std::chrono::milliseconds>(to_duration(seconds, option));
+}
+
+void exit_on_interruption(const std::atomic<int>& status) {
+  static const std::atomic<int>* chosen = nullptr;
+  chosen = &status;
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { _exit(*chosen); });
+}
+
 int repeat(std::chrono::nanoseconds interval, std::optional<int> count,
            const std::function<int()>& sample) {
   if (count && *count < 1) throw ValueError("--count must be 1 or more");
-  int worst = 0;
+  static std::atomic<int> worst = 0;
+  if (count != 1) exit_on_interruption(worst);
   for (auto beat = std::chrono::steady_clock::now();;) {
-    worst = std::max(worst, sample());
+    worst = std::max(worst.load(), sample());
     flush_output();
     if (count && --*count == 0) return worst;
     // After a stall, carry on from now and do not catch up.

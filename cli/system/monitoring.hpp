@@ -1,10 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include <cupola/system/smi.hpp>
 #include <cupola/system/snapshot.hpp>
 
 /// What the monitoring commands share.
@@ -14,18 +16,22 @@ namespace cupola::cli {
 constexpr int kExitGpuLost = 15;
 constexpr const char* kNotAvailable = "[N/A]";
 constexpr const char* kIdHelp = "Only these GPUs: indices, UUIDs or bus ids, with commas between";
-
-/// Rounded up, as nvidia-smi does.
-constexpr std::uint64_t to_mebibytes(std::uint64_t bytes) { return (bytes + (1 << 20) - 1) >> 20; }
-
-/// The items of a list with commas, without the spaces around them.
-std::vector<std::string> split_list(std::string_view list);
+constexpr const char* kTimeoutHelp =
+    "A GPU that takes more seconds than this to answer is down (3)";
 
 /// The indices of the GPUs that `--id` names.
-std::optional<std::vector<int>> select_gpus(const std::optional<std::string>& ids);
+std::optional<std::vector<int>> chosen_gpus(const std::optional<std::string>& ids);
 
-/// `kExitGpuLost` if a GPU could not be read, and otherwise 0.
-int exit_status(const system::Snapshot& snapshot);
+/// `kExitGpuLost` if a GPU could not be read, unless it is only closed to this user and others are
+/// not.
+template <class Gpu>
+int exit_status(const std::vector<Gpu>& gpus) {
+  std::vector<system::NvmlError> errors;
+  for (const Gpu& gpu : gpus) {
+    if (gpu.error) errors.push_back(*gpu.error);
+  }
+  return errors.empty() || smi_exit_status(errors, gpus.size()) == 0 ? 0 : kExitGpuLost;
+}
 
 /// Local time with milliseconds, after a `strftime` format.
 std::string clock_text(std::chrono::system_clock::time_point time, const char* format);
@@ -36,6 +42,10 @@ void flush_output();
 
 /// Refuses a time that is negative, not a number or absurdly long.
 std::chrono::nanoseconds to_duration(double seconds, std::string_view option);
+std::chrono::milliseconds to_milliseconds(double seconds, std::string_view option);
+
+/// Makes Ctrl-C and SIGTERM a normal end, even inside a call that hangs. `status` must be static.
+void exit_on_interruption(const std::atomic<int>& status);
 
 /// Calls `sample` on a steady beat, `count` times or for ever. Returns the highest of its results.
 int repeat(std::chrono::nanoseconds interval, std::optional<int> count,

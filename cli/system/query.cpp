@@ -1,167 +1,153 @@
-#include <algorithm>
+#include <cstdio>
+#include <cstring>
 #include <utility>
 
 #include <fmt/core.h>
 #include <cupola/core/text.hpp>
-#include <cupola/system/driver.hpp>
 
 #include "commands.hpp"
 #include "system/monitoring.hpp"
-#include "system/smi_fields.hpp"
 
 namespace cupola::cli {
 namespace {
 
+/// nvidia-smi's status for a failure that has no number of its own.
+constexpr int kExitOther = 255;
+
 struct QueryOptions {
-  std::optional<std::string> gpu_fields, process_fields, ids;
+  /// The fields that were given with each table's option.
+  std::map<std::string, std::optional<std::string>> tables;
+  std::optional<std::string> ids, file;
   std::string format = "csv";
   std::optional<double> loop_seconds, loop_ms;
   std::optional<int> count;
   bool lists_fields = false;
+  std::vector<std::string> unknown;
 };
 
-struct CsvLayout {
-  std::vector<Field> fields;
-  bool is_of_processes = false;
+constexpr std::pair<const char*, const char*> kQueryTables[] = {
+    {"gpu", "Fields, with commas between: a line for each GPU"},
+    {"compute-apps", "Likewise, a line for each compute process"},
+    {"remapped-rows", "Likewise, a line for each GPU's remapped memory rows"},
+    {"retired-pages", "Likewise, a line for each retired memory page"}};
+
+void print_fields() {
+  for (const auto& [table, help] : kQueryTables) {
+    fmt::print("--query-{}:\n", table);
+    for (const auto& [names, description] : system::smi_fields(system::smi_table(table))) {
+      std::string line = names.front();
+      for (const std::string& alias : std::span{names}.subspan(1)) line += " or " + alias;
+      fmt::print("  {:<48}  {}\n", line, description);
+    }
+    fmt::print("\n");
+  }
+  fmt::print("--query-gpu, in NVML's own units:\n");
+  for (const system::QueryInfo& info : system::queries()) {
+    fmt::print("  {:<48}  {}\n", info.name, info.description);
+  }
+}
+
+system::SmiQuery chosen_query(const QueryOptions& options, bool with_units) {
+  std::vector<system::SmiQuery> queries;
+  for (const auto& [table, fields] : options.tables) {
+    if (fields) queries.emplace_back(*fields, system::smi_table(table), with_units);
+  }
+  if (queries.size() == 1) return queries.front();
+  throw ValueError(
+      "give one of --query-gpu, --query-compute-apps, --query-remapped-rows and "
+      "--query-retired-pages");
+}
+
+int print_samples(const QueryOptions& options) {
   bool has_header = true;
   bool has_units = true;
-};
-
-CsvLayout read_layout(const QueryOptions& options) {
-  if (options.gpu_fields.has_value() == options.process_fields.has_value()) {
-    throw ValueError("give one of --query-gpu=FIELDS and --query-compute-apps=FIELDS");
-  }
-  CsvLayout layout{.is_of_processes = options.process_fields.has_value()};
-  for (const auto& name :
-       split_list(layout.is_of_processes ? *options.process_fields : *options.gpu_fields)) {
-    layout.fields.push_back(find_field(name, layout.is_of_processes));
-  }
-  for (const std::string& word : split_list(options.format)) {
-    if (word == "noheader") {
-      layout.has_header = false;
-    } else if (word == "nounits") {
-      layout.has_units = false;
-    } else if (word != "csv") {
+  for (const std::string& word : system::split_list(options.format)) {
+    has_header &= word != "noheader";
+    has_units &= word != "nounits";
+    if (word != "csv" && word != "noheader" && word != "nounits") {
       throw ValueError(
           fmt::format("--format is csv[,noheader][,nounits], which has no '{}'", printable(word)));
     }
   }
-  return layout;
-}
+  const system::SmiQuery query = chosen_query(options, has_units);
+  const auto seconds = options.loop_ms ? *options.loop_ms / 1000 : options.loop_seconds;
+  if (seconds && *seconds <= 0) throw ValueError("the time between samples must be above 0");
+  const auto interval = to_duration(seconds.value_or(0), "--loop");
+  const auto indices = chosen_gpus(options.ids);
 
-std::string csv_cell(std::string_view text) {
-  std::string safe = printable(text);
-  if (safe.find_first_of(",\"") == safe.npos && !safe.starts_with(' ')) return safe;
-  std::string quoted = "\"";
-  for (const char letter : safe) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + '"';
-}
-
-void print_csv_row(const CsvLayout& layout, const std::function<std::string(const Field&)>& cell) {
-  std::string line;
-  for (const Field& field : layout.fields) {
-    line += (&field == &layout.fields.front() ? "" : ", ") + csv_cell(cell(field));
-  }
-  fmt::print("{}\n", line);
-}
-
-/// One line's subject. `process` is null on a GPU's own line, and on a lost GPU's.
-struct CsvSubject {
-  const system::Snapshot& snapshot;
-  const system::DeviceSnapshot& gpu;
-  const system::ProcessSnapshot* process = nullptr;
-
-  system::Reading read(const Field& field) const {
-    switch (field.source) {
-      case Source::Gpu: return gpu[field.query];
-      case Source::Timestamp: return clock_text(snapshot.time, "%Y/%m/%d %T");
-      case Source::DriverVersion: return system::kernel_mode_driver_version();
-      case Source::Count: return system::Device::count();
-      case Source::Pid:
-        if (process) return process->pid;
-        break;
-      case Source::ProcessName:
-        if (process && process->name) return *process->name;
-        break;
-      case Source::ProcessMemory:
-        if (process && process->used_gpu_memory) {
-          return static_cast<std::int64_t>(*process->used_gpu_memory);
-        }
-    }
-    return {};
-  }
-
-  void print(const CsvLayout& layout) const {
-    print_csv_row(layout, [&](const Field& field) {
-      const system::Reading reading = read(field);
-      if (std::holds_alternative<std::monostate>(reading)) {
-        if (gpu.error) return std::string{failure_text(gpu.error->status())};
-        if (field.source == Source::Gpu && gpu.failures.contains(field.query)) {
-          return std::string{failure_text(gpu.failures.at(field.query))};
-        }
+  return repeat(interval, seconds ? options.count : 1, [&, is_first = true]() mutable {
+    const system::SmiSample sample = query.read(indices);
+    // Only now, so that a mistake or a missing driver leaves an old log as it was.
+    if (std::exchange(is_first, false)) {
+      if (options.file && std::freopen(options.file->c_str(), "w", stdout) == nullptr) {
+        throw FileError(fmt::format("cannot write {}: {}", *options.file, std::strerror(errno)));
       }
-      return field.format(reading, layout.has_units);
-    });
-  }
-};
-
-void print_csv_rows(const CsvLayout& layout, const system::Snapshot& snapshot) {
-  for (const system::DeviceSnapshot& gpu : snapshot.devices) {
-    if (gpu.error) fmt::print(stderr, "cupola: {}\n", gpu.error->what());
-    if (!layout.is_of_processes || gpu.error) {
-      CsvSubject{snapshot, gpu}.print(layout);
-    } else if (gpu.processes) {
-      for (const auto& process : *gpu.processes) CsvSubject{snapshot, gpu, &process}.print(layout);
+      if (has_header) fmt::print("{}", system::csv_line(query.headings()));
     }
-  }
+    for (const auto& error : sample.errors) fmt::print(stderr, "cupola: {}\n", error.what());
+    for (const auto& row : sample.rows) fmt::print("{}", system::csv_line(row));
+    return sample.exit_status;
+  });
 }
 
 int run_query(const QueryOptions& options) {
+  const auto failure = [](const std::string& message, int status) {
+    fmt::print(stderr, "cupola: {}\n", printable(message));
+    return status;
+  };
+  if (!options.unknown.empty()) {
+    return failure(fmt::format("'{}' is not an option; `cupola query --help` lists them",
+                               options.unknown.front()),
+                   kExitOther);
+  }
   if (options.lists_fields) {
-    fmt::print("{}", describe_fields());
+    print_fields();
     return 0;
   }
-  CsvLayout layout;
   try {
-    layout = read_layout(options);
+    return print_samples(options);
+  } catch (const system::NvmlError& error) {
+    return failure(error.what(), smi_exit_status(error.status()));
   } catch (const ValueError& error) {
-    fmt::print(stderr, "cupola: {}\n", error.what());
-    return kExitUsage;
+    return failure(error.what(), kExitUsage);
+  } catch (const std::runtime_error& error) {
+    return failure(error.what(), kExitOther);
   }
-
-  system::SnapshotOptions wanted{std::vector<system::Query>{}, select_gpus(options.ids),
-                                 layout.is_of_processes};
-  for (const Field& field : layout.fields) {
-    if (field.source == Source::Gpu && std::ranges::count(*wanted.queries, field.query) == 0) {
-      wanted.queries->push_back(field.query);
-    }
-  }
-  const auto seconds = options.loop_ms ? *options.loop_ms / 1000 : options.loop_seconds;
-  return repeat(to_duration(seconds.value_or(0), "--loop"), seconds ? options.count : 1, [&] {
-    const system::Snapshot snapshot = system::snapshot(wanted);
-    if (std::exchange(layout.has_header, false)) print_csv_row(layout, &Field::heading);
-    print_csv_rows(layout, snapshot);
-    return exit_status(snapshot);
-  });
 }
 
 }  // namespace
 
+std::vector<std::string> respell_query(std::span<char*> words) {
+  std::vector<std::string> respelled;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    const std::string_view word = words[i];
+    respelled.emplace_back(word == "-lms" ? "--loop-ms" : word);
+    const bool is_bare = i + 1 == words.size() || words[i + 1][0] == '-';
+    if (is_bare && (word == "-l" || word == "--loop")) respelled.emplace_back("5");
+    if (is_bare && (word == "-lms" || word == "--loop-ms")) respelled.emplace_back("100");
+  }
+  return respelled;
+}
+
 void add_query(const Command& cupola) {
   const auto options = std::make_shared<QueryOptions>();
-  cupola.subcommand("query", "Print readings as CSV, the way nvidia-smi does")
-      .option("--query-gpu", options->gpu_fields,
-              "Fields, with commas between: a line for each GPU")
-      .option("--query-compute-apps", options->process_fields, "Likewise, a line for each process")
-      .option("--format", options->format, "csv[,noheader][,nounits]")
+  const Command query =
+      cupola.subcommand("query", "Print readings as CSV, the way nvidia-smi does");
+  for (const auto& [table, help] : kQueryTables) {
+    query.option(fmt::format("--query-{}", table), options->tables[table], help);
+  }
+  query.option("--format", options->format, "csv[,noheader][,nounits]")
       .option("-i,--id", options->ids, kIdHelp)
-      .option("-l,--loop", options->loop_seconds, "Repeat, with this many seconds between samples")
-      .option("--loop-ms", options->loop_ms, "The same in milliseconds")
+      .option("-f,--filename", options->file, "Write to this file, replacing it")
+      .option("-l,--loop", options->loop_seconds,
+              "Repeat, with this many seconds between samples (5)")
+      .option("--loop-ms", options->loop_ms, "Or -lms: the same in milliseconds (100)")
       .option("--count", options->count, "When repeating, stop after this many samples")
-      .flag("--fields", options->lists_fields, "List the fields")
+      .flag("--fields,--help-query-gpu", options->lists_fields, "List the fields")
+      .leftovers(options->unknown)
       .footer(
           "Example: cupola query --query-gpu=name,memory.used --format=csv,noheader\n"
-          "Exits with 15 if a GPU cannot be reached.")
+          "Exits as nvidia-smi does: 2 for a bad field, 6 for no such GPU, 15 for a lost one.")
       .run(options, run_query);
 }
 

@@ -7,4 +7,7 @@
 #include <cupola/system/driver.hpp>
 #include <cupola/system/energy.hpp>
 #include <cupola/system/events.hpp>
+#include <cupola/system/health.hpp>
+#include <cupola/system/monitor.hpp>
+#include <cupola/system/smi.hpp>
 #include <cupola/system/snapshot.hpp>

@@ -5,7 +5,8 @@ target_compile_definitions(cupola_sim_scenario PUBLIC NVML_NO_UNVERSIONED_FUNC_D
 target_link_libraries(cupola_sim_scenario
   PUBLIC cupola_sim_machine cupola_fmt PRIVATE nlohmann_json::nlohmann_json)
 
-add_library(cupola_sim_nvml SHARED board.cpp clocks.cpp events.cpp memory.cpp state.cpp system.cpp)
+add_library(cupola_sim_nvml SHARED
+  board.cpp clocks.cpp events.cpp fields.cpp gpm.cpp inventory.cpp memory.cpp state.cpp system.cpp)
 target_link_libraries(cupola_sim_nvml PRIVATE cupola_sim_scenario Threads::Threads)
 target_link_options(cupola_sim_nvml PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete LINKER:-Bsymbolic)

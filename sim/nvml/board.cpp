@@ -1,6 +1,6 @@
-// What a board is, how it is attached, its MIG devices and its numbered fields.
+// What a board is, how it is attached, and its MIG devices.
 
-#include <span>
+#include <algorithm>
 
 #include <fmt/core.h>
 
@@ -23,42 +23,10 @@ void put_pci(const Gpu& gpu, Info& pci) {
   put_text(fmt::format("00000000:{:02X}:00.0", pci.bus), pci.busId, sizeof pci.busId);
 }
 
-ScriptedField find_field(const Gpu& gpu, unsigned id, unsigned scope) {
-  const auto& scripted = gpu.board.fields;
-  if (const auto found = scripted.find({id, scope}); found != scripted.end()) return found->second;
-  try {
-    switch (id) {
-      case NVML_FI_DEV_MEMORY_TEMP: return {.integer = gpu["memory_temperature"].number()};
-      case NVML_FI_DEV_NVLINK_LINK_COUNT: return {.integer = std::ssize(gpu["nvlinks"].items)};
-      case NVML_FI_DEV_PCIE_REPLAY_COUNTER: return {.integer = gpu["pcie_replays"].number()};
-      case NVML_FI_DEV_POWER_AVERAGE:
-      case NVML_FI_DEV_POWER_INSTANT: return {.integer = gpu["power_mw"].number()};
-      default: return {id < NVML_FI_MAX ? NVML_ERROR_NOT_SUPPORTED : NVML_ERROR_INVALID_ARGUMENT};
-    }
-  } catch (const Refusal& refusal) {
-    return {refusal.status};
-  }
-}
-
-void put_field(const ScriptedField& found, nvmlFieldValue_t& field) {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  field.timestamp = std::chrono::duration_cast<std::chrono::microseconds>(now).count();
-  field.latencyUsec = 0;
-  field.nvmlReturn = found.status;
-  field.valueType = found.type;
-  field.value.sllVal = -1;  // A reader of the wrong member must not get away with it.
-  switch (found.type) {
-    case NVML_VALUE_TYPE_DOUBLE: field.value.dVal = found.real; break;
-    case NVML_VALUE_TYPE_UNSIGNED_SHORT: field.value.usVal = found.integer; break;
-    case NVML_VALUE_TYPE_UNSIGNED_INT:
-    case NVML_VALUE_TYPE_SIGNED_INT: field.value.uiVal = found.integer; break;
-    default: field.value.sllVal = found.integer;
-  }
-}
-
 int64_t link_state(const Gpu& gpu, unsigned link) {
-  require(link < NVML_NVLINK_MAX_LINKS);
-  return gpu["nvlinks"].number(link);
+  const Answer& states = gpu["nvlinks"];
+  require(link < std::max<size_t>(NVML_NVLINK_MAX_LINKS, states.items.size()));
+  return states.number(link);
 }
 
 }  // namespace
@@ -88,7 +56,8 @@ PAIR_QUERY(nvmlDeviceGetMigMode, unsigned, "mig_mode")
 
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char* text, unsigned capacity) {
   return call(__func__, device, [&](const Gpu& gpu) {
-    const std::string suffix = gpu.mig_slot ? fmt::format(" MIG {}g", gpu.slices()) : "";
+    const std::string suffix =
+        gpu.mig_slot ? fmt::format(" MIG {}g.{}gb", gpu.slices(), gpu.memory() >> 30) : "";
     put_text(gpu.board.read("name").text() + suffix, text, capacity);
   });
 }
@@ -178,7 +147,8 @@ nvmlReturn_t nvmlDeviceGetPcieThroughput(nvmlDevice_t device, nvmlPcieUtilCounte
 nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link,
                                       nvmlEnableState_t* state) {
   return call(__func__, device, [&](const Gpu& gpu) {
-    deref(state) = link_state(gpu, link) != 0 ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED;
+    deref(state) =
+        static_cast<nvmlEnableState_t>(link_state(gpu, link) == NVML_NVLINK_STATE_ACTIVE);
   });
 }
 
@@ -242,24 +212,17 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t device, nvmlDeviceAttribute
   });
 }
 
-nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t* fields) {
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned* id) {
   return call(__func__, device, [&](const Gpu& gpu) {
-    require(count > 0);
-    for (auto& field : std::span(&deref(fields), count)) {
-      put_field(find_field(gpu, field.fieldId, field.scopeId), field);
-    }
+    require(gpu.mig_slot.has_value());
+    deref(id) = *gpu.mig_slot;
   });
 }
 
-nvmlReturn_t nvmlDeviceClearFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t* fields) {
+nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t device, unsigned* id) {
   return call(__func__, device, [&](const Gpu& gpu) {
-    require(count > 0);
-    for (auto& field : std::span(&deref(fields), count)) {
-      const auto found = gpu.board.fields.find({field.fieldId, field.scopeId});
-      const bool exists = found != gpu.board.fields.end();
-      if (exists) found->second = {.type = found->second.type};
-      field.nvmlReturn = exists ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
-    }
+    require(gpu.mig_slot.has_value());
+    deref(id) = 0;
   });
 }
 

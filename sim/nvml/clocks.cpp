@@ -71,6 +71,8 @@ CLOCK_QUERY(nvmlDeviceGetMaxClockInfo, "max_clocks")
 CLOCK_QUERY(nvmlDeviceGetMaxCustomerBoostClock, "boost_clocks")
 CODEC_QUERY(nvmlDeviceGetEncoderUtilization, "encoder_utilization")
 CODEC_QUERY(nvmlDeviceGetDecoderUtilization, "decoder_utilization")
+CODEC_QUERY(nvmlDeviceGetJpgUtilization, "jpeg_utilization")
+CODEC_QUERY(nvmlDeviceGetOfaUtilization, "ofa_utilization")
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t* rates) {
   return call(__func__, device, [&](const Gpu& gpu) {
@@ -94,7 +96,9 @@ nvmlReturn_t nvmlDeviceGetDynamicPstatesInfo(nvmlDevice_t device,
 nvmlReturn_t nvmlDeviceGetClock(nvmlDevice_t device, nvmlClockType_t type, nvmlClockId_t id,
                                 unsigned* mhz) {
   return call(__func__, device, [&](const Gpu& gpu) {
-    deref(mhz) = gpu[id == NVML_CLOCK_ID_CURRENT ? "clocks" : "boost_clocks"].number(type);
+    constexpr const char* kKeys[] = {"clocks", "application_clocks", "max_clocks", "boost_clocks"};
+    require(id < std::size(kKeys));
+    deref(mhz) = gpu[kKeys[id]].number(type);
   });
 }
 

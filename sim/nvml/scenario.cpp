@@ -184,10 +184,14 @@ void script(Readings& readings, const Json& defaults, const Node& parent, const 
 }
 
 ScriptedProcess parse_process(const Node& node) {
-  node.allow_only({"pid", "memory", "mig"});
+  node.allow_only({"pid", "memory", "mig", "type"});
   ScriptedProcess process{static_cast<unsigned>(node["pid"].integer(0, UINT32_MAX))};
   if (node.has("memory")) process.memory = node["memory"].integer(0, kMostBytes);
   process.mig_slot = node.mig_slot();
+  if (node.has("type")) {
+    process.kind = static_cast<ProcessKind>(node["type"].choice(
+        std::array{"compute", "graphics", "mps"}, R"("compute", "graphics" or "mps")"));
+  }
   return process;
 }
 
@@ -333,6 +337,11 @@ Scenario parse_scenario(std::string_view json, int boards) {
     } else {
       script(scenario, system_defaults, root, key);
     }
+  }
+  // NVML is always of the driver's own release.
+  if (root.has("driver_version") && !root.has("nvml_version") &&
+      document["driver_version"].is_string()) {
+    scenario.read("nvml_version").items = {"13." + document["driver_version"].get<std::string>()};
   }
   std::ranges::stable_sort(scenario.events, {}, &ScriptedEvent::after);
   return scenario;

@@ -48,10 +48,13 @@ struct Readings {
   Answer& read(std::string_view key);
 };
 
+enum class ProcessKind { Compute, Graphics, Mps };
+
 struct ScriptedProcess {
   unsigned pid;
   std::optional<uint64_t> memory;
   std::optional<unsigned> mig_slot;
+  ProcessKind kind = ProcessKind::Compute;
 };
 
 struct ScriptedField {

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <fstream>
 #include <stdexcept>
+#include <thread>
 
 #include <fmt/core.h>
 
@@ -52,6 +53,13 @@ void refuse_if_scripted(const char* function) {
   }
 }
 
+Board& board_of(nvmlDevice_t handle) {
+  const uintptr_t index =
+      (reinterpret_cast<uintptr_t>(handle) - kFirstDeviceHandle) / kHandlesPerBoard;
+  require(index < state().scenario.boards.size());
+  return state().scenario.boards[index];
+}
+
 nvmlReturn_t locked(const std::function<void()>& body) {
   const std::lock_guard lock{state().mutex};
   try {
@@ -88,6 +96,9 @@ nvmlReturn_t call(const char* function, const std::function<void()>& body) {
 
 nvmlReturn_t call(const char* function, nvmlDevice_t device,
                   const std::function<void(const Gpu&)>& body) {
+  int64_t delay_ms = 0;
+  locked([&] { delay_ms = board_of(device).read("delay_ms").number(); });
+  if (delay_ms > 0) std::this_thread::sleep_for(std::chrono::milliseconds{delay_ms});
   return call(function, [&] { body(to_gpu(device)); });
 }
 
@@ -98,9 +109,7 @@ Answer& Gpu::operator[](std::string_view key) const {
 
 Gpu to_gpu(nvmlDevice_t handle) {
   const uintptr_t number = reinterpret_cast<uintptr_t>(handle) - kFirstDeviceHandle;
-  const uintptr_t index = number / kHandlesPerBoard;
-  require(index < state().scenario.boards.size());
-  Gpu gpu{static_cast<int>(index), std::nullopt, state().scenario.boards[index]};
+  Gpu gpu{static_cast<int>(number / kHandlesPerBoard), std::nullopt, board_of(handle)};
   require(gpu["lost"].number() == 0, NVML_ERROR_GPU_IS_LOST);
   if (const unsigned instance = number % kHandlesPerBoard; instance != 0) {
     gpu.mig_slot = instance - 1;

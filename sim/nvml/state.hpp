@@ -44,7 +44,7 @@ struct Gpu {
 Gpu to_gpu(nvmlDevice_t handle);
 nvmlDevice_t to_handle(int index, std::optional<unsigned> mig_slot = {});
 
-/// `call`, for a function of one device.
+/// `call`, for a function of one device. It first sleeps for the board's delay, without the lock.
 nvmlReturn_t call(const char* function, nvmlDevice_t device,
                   const std::function<void(const Gpu&)>& body);
 

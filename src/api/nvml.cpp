@@ -45,6 +45,8 @@ void load_nvml(Nvml& table) {
 #define X(name) table.name.pointer = reinterpret_cast<decltype(&::name)>(library.symbol(#name));
 #include "api/nvml_functions.def"
 #undef X
+  table.get_hostname.pointer = reinterpret_cast<decltype(table.get_hostname.pointer)>(
+      library.symbol(table.get_hostname.name));
   if (const nvmlReturn_t status = table.nvmlInit_v2.attempt(); status != NVML_SUCCESS) {
     table.nvmlInit_v2.check(status, fmt::format("{} did not start", library.path().native()));
   }

@@ -5,6 +5,8 @@
 
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
+// nvidia-smi still shows what some deprecated functions give.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 namespace cupola::detail {
 
@@ -47,6 +49,8 @@ struct Nvml {
 #define X(name) NvmlFunction<decltype(&::name)> name{#name};
 #include "api/nvml_functions.def"
 #undef X
+  /// Not in every nvml.h of CUDA 13.0. It fills 64 bytes.
+  NvmlFunction<nvmlReturn_t (*)(nvmlDevice_t, char*)> get_hostname{"nvmlDeviceGetHostname_v1"};
 };
 
 /// Null until NVML has started in this process, and so again in a forked child.

@@ -78,6 +78,15 @@ std::optional<To> convert(std::optional<From> answer) {
   return static_cast<To>(*std::move(answer));
 }
 
+/// The name at a number's place in `names`.
+template <class Number>
+std::optional<std::string> named(std::optional<Number> number,
+                                 std::initializer_list<const char*> names) {
+  if (!number) return std::nullopt;
+  const auto place = static_cast<std::size_t>(*number);
+  return place < names.size() ? names.begin()[place] : "Unknown";
+}
+
 /// NVML writes all ones where a value does not apply.
 template <class T>
 std::optional<T> unless_absent(T value) {

@@ -4,7 +4,6 @@
 
 #include <cupola/system/device.hpp>
 
-#include "core/failure.hpp"
 #include "system/asking.hpp"
 
 namespace cupola::system {
@@ -91,6 +90,24 @@ std::optional<RepairStatus> Device::repair_status() const {
               });
 }
 
+std::optional<std::vector<RetiredPage>> Device::retired_pages() const {
+  const auto& read = nvml().nvmlDeviceGetRetiredPages_v2;
+  std::vector<RetiredPage> pages;
+  for (const auto cause : {NVML_PAGE_RETIREMENT_CAUSE_MULTIPLE_SINGLE_BIT_ECC_ERRORS,
+                           NVML_PAGE_RETIREMENT_CAUSE_DOUBLE_BIT_ECC_ERROR}) {
+    constexpr unsigned kMostPages = 4096;  // A GPU retires 64 at most.
+    std::vector<unsigned long long> addresses(kMostPages);
+    std::vector<unsigned long long> times(kMostPages);
+    unsigned count = kMostPages;
+    if (!read.ask(handle_, cause, &count, addresses.data(), times.data())) return std::nullopt;
+    for (unsigned i = 0; i < count; ++i) {
+      pages.push_back(
+          {addresses[i], times[i], cause == NVML_PAGE_RETIREMENT_CAUSE_DOUBLE_BIT_ECC_ERROR});
+    }
+  }
+  return pages;
+}
+
 std::optional<std::string> Device::inforom_version(InforomObject object) const {
   return ask_text(nvml().nvmlDeviceGetInforomVersion, handle_,
                   static_cast<nvmlInforomObject_t>(object));
@@ -104,21 +121,6 @@ std::optional<std::pair<std::uint64_t, std::uint64_t>> Device::last_bbx_flush() 
 }
 
 void Device::validate_inforom() const { nvml().nvmlDeviceValidateInforom(handle_); }
-
-std::optional<bool> Device::is_nvlink_active(unsigned link) const {
-  return convert<bool>(ask_value(nvml().nvmlDeviceGetNvLinkState, handle_, link));
-}
-
-std::optional<std::pair<int, int>> Device::nvlink_version(unsigned link) const {
-  return part(ask_value(nvml().nvmlDeviceGetNvLinkVersion, handle_, link), [link](unsigned number) {
-    static constexpr std::pair<int, int> kVersions[] = {{1, 0}, {2, 0}, {2, 2}, {3, 0},
-                                                        {3, 1}, {4, 0}, {5, 0}};
-    if (number == NVML_NVLINK_VERSION_INVALID || number > std::size(kVersions)) {
-      fail<StateError>("NVLink {} reports an invalid or unknown version ({})", link, number);
-    }
-    return kVersions[number - 1];
-  });
-}
 
 std::optional<GpuTopologyLevel> Device::common_ancestor(Device other) const {
   return convert<GpuTopologyLevel>(
@@ -151,6 +153,9 @@ void Device::set_persistence_mode(bool enabled) const {
 void Device::set_mig_mode(bool enabled) const {
   nvmlReturn_t activation = NVML_SUCCESS;
   nvml().nvmlDeviceSetMigMode(handle_, enabled, &activation);
+  nvml().nvmlDeviceSetMigMode.check(activation,
+                                    "the MIG mode did not take effect; end the GPU's processes or "
+                                    "reset it");
 }
 
 }  // namespace cupola::system

@@ -1,6 +1,9 @@
 #include <cupola/system/device.hpp>
 
 #include <algorithm>
+#include <sstream>
+
+#include <cupola/system/driver.hpp>
 
 #include "api/nvml.hpp"
 #include "core/failure.hpp"
@@ -32,6 +35,15 @@ std::optional<FieldValue::Number> field_number(const nvmlFieldValue_t& field) {
     case NVML_VALUE_TYPE_SIGNED_LONG_LONG: return std::int64_t{field.value.sllVal};
     default: return std::nullopt;
   }
+}
+
+bool has_rotated_field_ids() {
+  std::istringstream version{nvml_version()};  // As in "13.580.65.06".
+  int cuda = 0;
+  std::pair release{0, 0};
+  char dot = 0;
+  version >> cuda >> dot >> release.first >> dot >> release.second;
+  return release >= std::pair{575, 0} && release < std::pair{580, 82};
 }
 
 }  // namespace
@@ -69,13 +81,13 @@ std::optional<FieldValue::Number> FieldValue::value() const {
                            fmt::format("field {}", field_id));
 }
 
-std::span<const Enumerator> field_ids() {
+std::span<const Enumerator> standard_field_ids() {
   static constexpr std::pair<const char*, int> kIds[] = {
-#define X(name) {#name, NVML_FI_##name},
-#include <nvml_field_ids.def>
-#undef X
 #define X(name, id) {#name, id},
 #include "system/later_field_ids.def"
+#undef X
+#define X(name) {#name, NVML_FI_##name},
+#include <nvml_field_ids.def>
 #undef X
   };
   static const auto& ids = *[] {
@@ -83,7 +95,29 @@ std::span<const Enumerator> field_ids() {
     for (const auto& [name, id] : kIds) {
       if (std::ranges::count(*named, name, &Enumerator::name) == 0) named->push_back({name, id});
     }
+    std::ranges::stable_sort(*named, {}, &Enumerator::value);
     return named;
+  }();
+  return ids;
+}
+
+unsigned installed_field_id(unsigned standard_id) {
+  constexpr unsigned kFirst = 251;
+  constexpr unsigned kCount = 23;
+  constexpr unsigned kMovedToFront = 5;
+  if (standard_id < kFirst || standard_id >= kFirst + kCount || !has_rotated_field_ids()) {
+    return standard_id;
+  }
+  return kFirst + (standard_id - kFirst + kMovedToFront) % kCount;
+}
+
+std::span<const Enumerator> field_ids() {
+  if (!has_rotated_field_ids()) return standard_field_ids();
+  static const auto& ids = *[] {
+    const auto standard = standard_field_ids();
+    auto* renumbered = new std::vector(standard.begin(), standard.end());
+    for (Enumerator& field : *renumbered) field.value = installed_field_id(field.value);
+    return renumbered;
   }();
   return ids;
 }

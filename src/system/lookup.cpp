@@ -2,6 +2,11 @@
 
 #include <cupola/system/device.hpp>
 
+#include <algorithm>
+
+#include <cupola/system/smi.hpp>
+#include <cupola/system/snapshot.hpp>
+
 #include "core/failure.hpp"
 #include "system/asking.hpp"
 
@@ -23,6 +28,24 @@ std::optional<std::vector<Device>> ask_devices(const Function& function, Inputs.
     if (handle) devices.push_back(Device::borrow(handle));
   }
   return devices;
+}
+
+int index_of_gpu(const std::string& name) {
+  constexpr std::size_t kLongestIndex = 3;  // More digits are a serial number or start a UUID.
+  if (!name.empty() && name.find_first_not_of("0123456789") == name.npos) {
+    if (name.size() <= kLongestIndex) {
+      if (std::stoi(name) < Device::count()) return std::stoi(name);
+      throw NotFoundError(
+          fmt::format("there is no GPU {}, as the count is {}", name, Device::count()),
+          {ErrorDomain::Nvml, NVML_ERROR_NOT_FOUND});
+    }
+    for (const DeviceSnapshot& gpu : snapshot({{{Query::serial}}, {}, false}).devices) {
+      if (gpu.serial == name) return *gpu.index;
+    }
+  }
+  const Device device =
+      name.find(':') != name.npos ? Device::from_pci_bus_id(name) : Device::from_uuid(name);
+  return (device.is_mig_device() ? device.mig_parent() : device).index().value();
 }
 
 }  // namespace
@@ -48,8 +71,8 @@ Device Device::from_uuid(std::string_view uuid) {
       const Device gpu{index};
       consider(gpu);
       for (const Device instance : gpu.mig_devices()) consider(instance);
-    } catch (const NvmlError&) {
-      unreadable = std::current_exception();
+    } catch (const NvmlError& error) {
+      if (!error.is_denial()) unreadable = std::current_exception();
     }
   }
   if (matches.size() == 1) return matches.front();
@@ -78,8 +101,23 @@ int Device::count() {
 
 std::vector<Device> Device::all() {
   std::vector<Device> devices;
-  for (int index = 0, end = count(); index < end; ++index) devices.emplace_back(index);
+  for (int index = 0, end = count(); index < end; ++index) {
+    try {
+      devices.emplace_back(index);
+    } catch (const NvmlError& error) {
+      if (!error.is_denial()) throw;
+    }
+  }
   return devices;
+}
+
+std::vector<int> select_gpus(std::string_view names) {
+  std::vector<int> indices;
+  for (const std::string& name : split_list(names)) {
+    const int index = index_of_gpu(name);
+    if (std::ranges::count(indices, index) == 0) indices.push_back(index);
+  }
+  return indices;
 }
 
 std::optional<std::vector<Device>> Device::near_cpu(unsigned cpu) {
@@ -122,6 +160,16 @@ std::vector<Device> Device::mig_devices() const {
     }
   }
   return instances;
+}
+
+std::optional<unsigned> Device::gpu_instance_id() const {
+  if (!is_mig_device()) return std::nullopt;
+  return detail::ask_value(nvml().nvmlDeviceGetGpuInstanceId, handle_);
+}
+
+std::optional<unsigned> Device::compute_instance_id() const {
+  if (!is_mig_device()) return std::nullopt;
+  return detail::ask_value(nvml().nvmlDeviceGetComputeInstanceId, handle_);
 }
 
 Device Device::mig_parent() const {

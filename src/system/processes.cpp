@@ -41,7 +41,9 @@ bool could_be_a_gpu_process(unsigned pid) {
   std::ifstream maps{fmt::format("/proc/{}/maps", pid)};
   if (!maps) return is_in_first_pid_namespace();  // Another user's, or gone.
   for (std::string line; std::getline(maps, line);) {
-    if (line.find("/libcuda.so") != std::string::npos) return true;
+    for (const char* library : {"/libcuda.so", "/libnvidia-gl", "/libnvidia-egl", "/nvidia_drv"}) {
+      if (line.find(library) != std::string::npos) return true;
+    }
   }
   return false;
 }
@@ -55,16 +57,52 @@ std::optional<std::string> ask_process_name(unsigned pid) {
   return name.data();
 }
 
+template <class Function>
+std::optional<std::vector<system::ProcessInfo>> ask_processes(const Function& function,
+                                                              nvmlDevice_t device) {
+  const PlainLocale locale;  // Listing fills NVML's cache of names.
+  const auto listed = ask_list(function, device);
+  if (!listed) return std::nullopt;
+  std::vector<system::ProcessInfo> processes;
+  for (const nvmlProcessInfo_t& process : *listed) {
+    processes.push_back({process.pid, unless_absent(process.usedGpuMemory),
+                         unless_absent(process.gpuInstanceId),
+                         unless_absent(process.computeInstanceId)});
+  }
+  return processes;
+}
+
+/// Without their names. A process that two of NVML's lists have appears once.
+std::optional<std::vector<system::ProcessSnapshot>> all_processes(system::Device device) {
+  using Process = system::ProcessSnapshot;
+  std::optional<std::vector<Process>> all;
+  const auto merge = [&](const auto& listed, bool Process::* kind) {
+    if (!listed) return;
+    if (!all) all.emplace();
+    for (const system::ProcessInfo& process : *listed) {
+      auto found = std::ranges::find_if(*all, [&](const Process& other) {
+        return !(other.*kind) && other.pid == process.pid &&
+               other.gpu_instance_id == process.gpu_instance_id;
+      });
+      if (found == all->end()) found = all->insert(found, Process{process});
+      (*found).*kind = true;
+      found->is_compute |= found->is_mps;
+    }
+  };
+  merge(device.compute_processes(), &Process::is_compute);
+  merge(device.mps_processes(), &Process::is_mps);
+  merge(device.graphics_processes(), &Process::is_graphics);
+  return all;
+}
+
 bool is_listed_on(int index, unsigned pid) {
   try {
-    const auto processes = system::Device{index}.compute_processes();
+    const auto processes = all_processes(system::Device{index});
     return processes && std::ranges::count(*processes, pid, &system::ProcessInfo::pid) > 0;
   } catch (const system::NvmlError&) {
     return false;
   }
 }
-
-}  // namespace
 
 std::optional<std::string> listed_process_name(unsigned pid) {
   try {
@@ -74,22 +112,35 @@ std::optional<std::string> listed_process_name(unsigned pid) {
   }
 }
 
+}  // namespace
+
+std::optional<std::vector<system::ProcessSnapshot>> named_processes(system::Device device) {
+  auto processes = all_processes(device);
+  if (!processes) return std::nullopt;
+  for (system::ProcessSnapshot& process : *processes) {
+    process.name = listed_process_name(process.pid);
+  }
+  return processes;
+}
+
 }  // namespace cupola::detail
 
 namespace cupola::system {
 
 std::optional<std::vector<ProcessInfo>> Device::compute_processes() const {
-  using detail::unless_absent;
-  const detail::PlainLocale locale;  // Listing fills NVML's cache of names.
-  const auto listed = ask_list(detail::nvml().nvmlDeviceGetComputeRunningProcesses_v3, handle_);
-  if (!listed) return std::nullopt;
-  std::vector<ProcessInfo> processes;
-  for (const nvmlProcessInfo_t& process : *listed) {
-    processes.push_back({process.pid, unless_absent(process.usedGpuMemory),
-                         unless_absent(process.gpuInstanceId),
-                         unless_absent(process.computeInstanceId)});
-  }
-  return processes;
+  return detail::ask_processes(detail::nvml().nvmlDeviceGetComputeRunningProcesses_v3, handle_);
+}
+
+std::optional<std::vector<ProcessInfo>> Device::graphics_processes() const {
+  return detail::ask_processes(detail::nvml().nvmlDeviceGetGraphicsRunningProcesses_v3, handle_);
+}
+
+std::optional<std::vector<ProcessInfo>> Device::mps_processes() const {
+  return detail::ask_processes(detail::nvml().nvmlDeviceGetMPSComputeRunningProcesses_v3, handle_);
+}
+
+std::string ProcessSnapshot::type() const {
+  return std::string{is_mps ? "M+" : ""} + (!is_graphics ? "C" : is_compute ? "C+G" : "G");
 }
 
 std::optional<std::string> process_name(unsigned pid) {

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <optional>
-#include <string>
+#include <cupola/system/snapshot.hpp>
 
 namespace cupola::detail {
 
-/// The name of a process that the driver has just listed, if its pid means that process here.
-std::optional<std::string> listed_process_name(unsigned pid);
+/// A device's compute, MPS and graphics processes, named where a pid means the same process here.
+std::optional<std::vector<system::ProcessSnapshot>> named_processes(system::Device device);
 
 }  // namespace cupola::detail

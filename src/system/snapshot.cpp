@@ -2,61 +2,68 @@
 
 #include "system/processes.hpp"
 #include "system/reader.hpp"
+#include "system/snapshots.hpp"
 
-namespace cupola::system {
+namespace cupola::detail {
 namespace {
 
-void read_into(DeviceSnapshot& entry, detail::Reader& reader, Query query) {
+void read_query(system::DeviceSnapshot& entry, Reader& reader, system::Query query) {
   switch (query) {
 #define X(name, ...) \
-  case Query::name: entry.name = reader.read_##name(); break;
+  case system::Query::name: entry.name = reader.read_##name(); break;
 #include <cupola/system/queries.def>
 #undef X
   }
 }
 
-std::optional<std::vector<ProcessSnapshot>> named_processes(Device device) {
-  return detail::part(device.compute_processes(), [](const std::vector<ProcessInfo>& processes) {
-    std::vector<ProcessSnapshot> named;
-    named.reserve(processes.size());
-    for (const ProcessInfo& process : processes) {
-      named.push_back({process, detail::listed_process_name(process.pid)});
-    }
-    return named;
-  });
+bool is_of_the_machine(system::Query query) {
+  using enum system::Query;
+  return query == timestamp || query == driver_version || query == gpu_count;
 }
 
-/// The status that `read` fails with, unless that concerns the whole GPU or is a lack of support.
-template <class Read>
-std::optional<Status> failure_of(Read read) {
-  try {
-    read();
-  } catch (const NvmlError& error) {
-    if (error.status() == Status::GpuIsLost) throw;
-    if (error.status() != Status::FunctionNotFound) return error.status();
+}  // namespace
+
+void read_queries(system::DeviceSnapshot& entry, system::Device device,
+                  std::span<const system::Query> wanted) {
+  Reader reader{device};
+  for (const system::Query query : wanted) {
+    if (const auto status = failure_of([&] { read_query(entry, reader, query); })) {
+      entry.failures[query] = *status;
+    }
   }
-  return std::nullopt;
 }
 
-DeviceSnapshot read_device(int index, std::span<const Query> wanted, bool with_processes) {
-  DeviceSnapshot entry;
+system::DeviceSnapshot read_gpu(int index, std::span<const system::Query> wanted,
+                                bool with_processes) {
+  system::DeviceSnapshot entry;
   try {
-    const Device device{index};
-    detail::Reader reader{device};
-    for (const Query query : wanted) {
-      if (const auto status = failure_of([&] { read_into(entry, reader, query); })) {
-        entry.failures[query] = *status;
-      }
-    }
+    const system::Device device{index};
+    read_queries(entry, device, wanted);
     if (with_processes) failure_of([&] { entry.processes = named_processes(device); });
-  } catch (const InvalidArgumentError&) {
+  } catch (const system::InvalidArgumentError&) {
     throw;  // There is no such index, which is the caller's mistake.
-  } catch (const NvmlError& error) {
+  } catch (const system::NvmlError& error) {
     entry.error = error;
+    for (const system::Query& query : wanted) {
+      if (is_of_the_machine(query)) read_queries(entry, system::Device::borrow({}), {&query, 1});
+    }
   }
   entry.index = index;
   return entry;
 }
+
+std::vector<system::Query> quick_queries() {
+  std::vector<system::Query> quick;
+  for (const system::QueryInfo& info : system::queries()) {
+    if (info.cost == system::Cost::Quick) quick.push_back(info.query);
+  }
+  return quick;
+}
+
+}  // namespace cupola::detail
+
+namespace cupola::system {
+namespace {
 
 template <class T>
 Reading to_reading(const std::optional<T>& value) {
@@ -81,15 +88,11 @@ Reading DeviceSnapshot::operator[](Query query) const {
 }
 
 Snapshot snapshot(const SnapshotOptions& options) {
-  std::vector<Query> quick;
-  for (const QueryInfo& info : queries()) {
-    if (info.cost == Cost::Quick) quick.push_back(info.query);
-  }
+  const std::vector<Query> wanted = options.queries.value_or(detail::quick_queries());
   const int count = Device::count();
   Snapshot result{.time = std::chrono::system_clock::now()};
   const auto add = [&](int index) {
-    result.devices.push_back(
-        read_device(index, options.queries ? *options.queries : quick, options.processes));
+    result.devices.push_back(detail::read_gpu(index, wanted, options.processes));
   };
   if (options.indices) {
     for (const int index : *options.indices) add(index);

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -25,21 +26,6 @@ buffer = device.allocate(64 << 20, stream=device.create_stream())
 print(flush=True)
 sys.stdin.read()
 """
-
-
-@pytest.fixture
-def scenario(tmp_path, monkeypatch):
-    """Gives the commands a simulated machine of their own, even beside a real GPU."""
-    folder = CUPOLA.resolve().parent.parent / "lib/cupola-sim"
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(folder), prepend=":")
-    monkeypatch.setenv("CUPOLA_SIM_STATE", str(tmp_path / "state"))
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-
-    def write(*devices, **rest):
-        (tmp_path / "scenario.json").write_text(json.dumps({"devices": devices, **rest}))
-        monkeypatch.setenv("CUPOLA_SIM_SCENARIO", str(tmp_path / "scenario.json"))
-
-    return write
 
 
 @contextlib.contextmanager
@@ -105,23 +91,29 @@ def test_query_selects_and_loops(scenario):
     assert "'nope' is not a field" in cupola("query", "--query-gpu=name,nope", status=2).stderr
 
 
+def field_names(table):
+    listing = cupola("query", "--fields").stdout.split(f"--query-{table}:\n")[1].split("\n\n")[0]
+    return [name for line in listing.splitlines() for name in line.split("  ")[1].split(" or ")]
+
+
 @pytest.mark.hardware("nvidia-smi is the judge")
 @pytest.mark.parametrize("form", ["csv", "csv,noheader,nounits"])
-@pytest.mark.parametrize(("of", "section"), [("gpu", 0), ("compute-apps", 1)])
-def test_query_agrees_with_nvidia_smi(form, of, section):
-    lines = cupola("query", "--fields").stdout.split("\n\n")[section].splitlines()[1:]
-    names = [name for line in lines for name in line.strip().split(" or ")]
+@pytest.mark.parametrize("of", ["gpu", "compute-apps", "remapped-rows", "retired-pages"])
+def test_query_agrees_with_nvidia_smi(form, of):
+    listing = subprocess.check_output(["nvidia-smi", f"--help-query-{of}"], text=True)
+    names = re.findall(r'(?:^|" or )"([\w.]+)(?="$|" or )', listing, re.MULTILINE)
+    assert set(names) <= set(field_names(of))
     command = ["nvidia-smi", f"--query-{of}={','.join(names)}", f"--format={form}", "-i", "0"]
     differences = None
     with job():
-        for _ in range(5):  # A moving reading need agree only once.
+        for _ in range(10):  # A moving reading need agree only once.
             ours = cells(query(",".join(names), "-i", "0", of=of, form=form))
             theirs = cells(subprocess.check_output(command, text=True))
             assert len(ours) == len(theirs) > 0
             found = {}
             for our_row, their_row in zip(ours, theirs, strict=True):
                 for name, *pair in zip(names, our_row, their_row, strict=True):
-                    if name in ("timestamp", "power.draw"):
+                    if name == "timestamp" or "power.draw" in name:
                         pair = [re.sub(r"\d", "0", re.sub(r"^\d+", "0", cell)) for cell in pair]
                     if pair[0] != pair[1]:
                         found[name] = pair
@@ -133,13 +125,156 @@ def test_query_agrees_with_nvidia_smi(form, of, section):
     assert differences == {}
 
 
+def test_every_field_is_written_as_nvidia_smi_wrote_it_for_an_h100(scenario):
+    """Each row is a name, its heading and its value, if that is the same on every idle H100."""
+    scenario({"persistence_mode": True, "display_connected": True})
+    recorded = cells(Path(__file__).with_name("nvidia_smi_580.csv").read_text())
+    names = [name for name, *_ in recorded]
+    assert sorted(names) == sorted(field_names("gpu"))
+    headings, values = cells(query(",".join(names), "-i", 0, form="csv"))
+    assert len(set(headings)) == 214
+    for row, ours in zip(recorded, zip(names, headings, values, strict=True), strict=True):
+        assert list(ours[: len(row)]) == row
+
+
+def test_each_field_shows_its_own_reading(scenario):
+    scenario(
+        {
+            "ecc_errors": [11, 12],
+            "sram_errors": [1, 4],
+            "lifetime_ecc_errors": [100, 200],
+            "lifetime_sram_errors": [30, 50],
+            "remapped_rows": [1, 2, 0, 1],
+            "inactive_remapped_rows": [3, 4],
+            "spare_rows": [9, 8, 7, 6, 5],
+            "retired_pages": [2, 1, 1],
+            "slowdown_ns": [1000, 2000, 3000, 4000, 5_000_000_000],
+            "application_clocks": [1500, 0, 1200],
+            "recovery_action": 4,
+            "encoder_stats": [1, 60, 900],
+            "operation_mode": [0, 2],
+            "fabric": [3, 0, 7, 0b01_0001_10_01_10_01, 3],
+            "platform": [5, 6, 1, 1],
+            "hostname": "node7",
+            "fields": [{"id": 186, "scope": 1, "value": 900500}, {"id": 275, "value": 300}],
+        }
+    )
+    expected = {
+        "ecc.errors.corrected.volatile.dram": "10",
+        "ecc.errors.uncorrected.volatile.device_memory": "8",
+        "ecc.errors.corrected.aggregate.sram": "30",
+        "ecc.errors.uncorrected.aggregate.dram": "150",
+        "ecc.errors.uncorrected.volatile.sram.parity": "4",
+        "ecc.errors.uncorrected.aggregate.sram.sm": "50",
+        "remapped_rows.sbe": "1",
+        "remapped_rows.dbe": "2",
+        "remapped_rows.pending": "No",
+        "remapped_rows.failure": "Yes",
+        "remapped_rows.uncorrectable_inactive": "4",
+        "remapped_rows.histogram.low": "6",
+        "retired_pages.sbe": "2",
+        "retired_pages.pending": "Yes",
+        "clocks_event_reasons_counters.sync_boost": "2 us",
+        "clocks_event_reasons_counters.sw_thermal_slowdown": "3 us",
+        "clocks_event_reasons_counters.hw_power_brake_slowdown": "5000000 us",
+        "clocks.applications.mem": "1200 MHz",
+        "clocks.default_applications.gr": "1980 MHz",
+        "gpu_recovery_action": "Drain and Reset",
+        "encoder.stats.averageFps": "60",
+        "gom.pending": "Low Double Precision",
+        "fabric.state": "Completed",
+        "fabric.status": "Success",
+        "fabric.cliqueId": "7",
+        "fabric.health.summary": "Limited Capacity",
+        "fabric.health.bandwidth": "Degraded",
+        "fabric.health.route_recovery_in_progress": "False",
+        "fabric.health.route_unhealthy": "True",
+        "fabric.health.incorrect_configuration": "None",
+        "fabric.health.partition_assigned": "True",
+        "platform.tray_index": "6",
+        "platform.peer_type": "Switch Connected",
+        "hostname": "node7",
+        "module.power.draw.instant": "900.50 W",
+        "power_smoothing.primary_power_floor": "300.00 W",
+    }
+    (values,) = cells(query(",".join(expected), "-i", 0))
+    assert dict(zip(expected, values, strict=True)) == expected
+    remapped = query("gpu_bus_id,remapped_rows.dbe", "-i", 0, of="remapped-rows", form="csv")
+    assert remapped == "gpu_bus_id, remapped_rows.uncorrectable\n00000000:01:00.0, 2\n"
+    assert cells(query("retired_pages.address,retired_pages.cause", of="retired-pages")) == [
+        ["0x0000000000010000", "Single Bit ECC"],
+        ["0x0000000000010001", "Single Bit ECC"],
+        ["0x0000000000020000", "Double Bit ECC"],
+        ["[N/A]", "Single Bit ECC"],
+        ["[N/A]", "Double Bit ECC"],
+    ]
+
+
+@pytest.mark.parametrize(
+    "loop", [["-l"], ["-l", "1"], ["-lms", "5"], ["--loop-ms=5"]], ids=" ".join
+)
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_a_loop_ends_well_on_a_signal(scenario, loop, ending):
+    command = [CUPOLA, "query", *loop, "--query-gpu=index", "--format=csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as looping:
+        assert [looping.stdout.readline() for _ in range(3)] == [b"index\n", b"0\n", b"1\n"]
+        looping.send_signal(ending)
+    assert looping.returncode == 0
+
+
+def test_query_logs_to_a_file_that_a_mistake_leaves_alone(scenario, tmp_path):
+    log = tmp_path / "log.csv"
+    assert query("index", "-f", log, "-i", 1, "-lms", 1, "--count", 2, form="csv") == ""
+    query("nope", "-f", log, status=2)
+    query("index", "-f", log, "-i", 9, status=6)
+    assert log.read_text() == "index\n1\n1\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "script", "status"),
+    [
+        (["--format=xml"], {}, 2),
+        (["-l", "0"], {}, 2),
+        (["--query-compute-apps=pid"], {}, 2),
+        (["-i", "0000000000002"], {}, 0),
+        (["-i", "9"], {}, 6),
+        (["-i", "GPU-1234"], {}, 6),
+        (["-f", "/nonexistent/log"], {}, 255),
+        (["--bogus"], {}, 255),
+        (["-i", "0"], {"devices": [{"lost": {"error": "no_permission"}}]}, 4),
+        ([], {"devices": [{"lost": {"error": "insufficient_power"}}]}, 8),
+        ([], {"fail": {"nvmlInit_v2": "driver_not_loaded"}}, 9),
+        ([], {"fail": {"nvmlInit_v2": "lib_rm_version_mismatch"}}, 18),
+    ],
+)
+def test_query_exits_as_nvidia_smi_does(scenario, words, script, status):
+    scenario(**script)
+    result = cupola("query", "--query-gpu=name", *words, status=status)
+    assert (result.stderr == "") == (status == 0)
+
+
+def test_a_gpu_that_may_not_be_opened_hides_no_other(scenario):
+    scenario({"lost": {"error": "no_permission"}})
+    assert query("index,memory.free") == "1, 16384 MiB\n"
+    assert [gpu["error"] is None for gpu in devices()] == [False, True]
+    assert re.findall(r"_up{.*} (\d)", cupola("metrics").stdout) == ["0", "1"]
+
+
+def test_graphics_and_mps_processes_are_listed(scenario):
+    kinds = [(1, "compute"), (1, "graphics"), (2, "graphics"), (3, "mps")]
+    scenario({"processes": [{"pid": 2**30 + pid, "type": kind} for pid, kind in kinds]})
+    listed = {each["pid"] - 2**30: each["type"] for each in devices()[0]["processes"]}
+    assert listed == {1: "C+G", 2: "G", 3: "M+C"}
+    assert query("pid", of="compute-apps").split() == [str(2**30 + 1), str(2**30 + 3)]
+
+
 def test_another_processs_job_shows_until_it_is_killed(scenario, tmp_path):
     with job() as process:
         assert query("pid,used_memory", of="compute-apps") == f"{process.pid}, 64 MiB\n"
         assert [gpu["memory_used"] for gpu in devices()] == [64 * MIB, 0]
-        assert re.search(rf"0 +{process.pid} +64 MiB  \S*python", cupola("devices").stdout)
+        assert re.search(rf"0 +{process.pid} +C +64 MiB  \S*python", cupola("devices").stdout)
         process.kill()
-    assert "No compute processes" in cupola("devices").stdout
+    assert "No processes" in cupola("devices").stdout
     assert list((tmp_path / "state").iterdir()) == []
 
 
@@ -175,7 +310,11 @@ def test_a_lost_gpu_and_unsupported_fields_spoil_nothing_else(scenario):
     table = cupola("devices", status=15).stdout
     assert re.search(r"0  ERROR: .*GPU_IS_LOST.*\n +1  Cupola .* \[N/A\] / 700 W", table)
     metrics = cupola("metrics", status=15).stdout
-    assert re.findall(r'.*gpu="0".*', metrics) == ['cupola_gpu_up{gpu="0"} 0']
+    assert re.findall(r'.*gpu="0".*', metrics) == [
+        'cupola_gpu_up{gpu="0",uuid=""} 0',
+        'cupola_gpu_health{gpu="0",uuid=""} 3',
+        'cupola_gpu_health_finding{gpu="0",uuid="",check="lost",verdict="critical"} 1',
+    ]
     assert "power_usage" not in metrics
     check_metrics(metrics)
 
@@ -233,7 +372,9 @@ def test_watching_an_hours_samples_leaves_memory_flat(scenario):
 
 def test_events_print_as_they_come_despite_a_lost_gpu(scenario):
     xid = {"type": "xid_critical_error", "device": 1, "data": 79, "after_ms": 30}
-    scenario(events=[{"type": "clock", "error": "gpu_is_lost"}, xid, {"type": "unbind"}])
+    scenario(
+        events=[{"type": "double_bit_ecc_error", "error": "gpu_is_lost"}, xid, {"type": "unbind"}]
+    )
     lines = cupola("events", "--json", "--count", 3, status=15).stdout.splitlines()
     records = {
         (r["type"], r["gpu"], r["xid"], r["pci_bus_id"][9:11]) for r in map(json.loads, lines)
@@ -248,7 +389,16 @@ def test_events_print_as_they_come_despite_a_lost_gpu(scenario):
     ) as live:
         line = live.stdout.readline()
         live.kill()
-    assert line.endswith(b"  GPU 1  00000000:02:00.0  xid_critical_error  Xid 79\n")
+    assert b"  GPU 1  00000000:02:00.0  xid_critical_error  Xid 79: the GPU can no longer" in line
+
+
+def test_events_are_the_errors_unless_others_are_asked_for(scenario):
+    routine = [{"type": "clock"}, {"type": "pstate"}]
+    scenario(events=[*routine, {"type": "xid_critical_error", "data": 48, "after_ms": 20}])
+    (error,) = map(json.loads, cupola("events", "--json", "--count", 1).stdout.splitlines())
+    assert error["xid"] == 48 and "ECC" in error["meaning"] and "reset" in error["action"]
+    everything = cupola("events", "--json", "--type", "all", "--count", 3).stdout.splitlines()
+    assert [json.loads(line)["type"] for line in everything][:2] == ["clock", "pstate"]
 
 
 def test_events_of_a_quiet_machine_end_on_time():

@@ -16,6 +16,8 @@ struct nvmlDevice_st;
 
 namespace cupola::system {
 
+struct Health;
+
 /// What `Device::performance_state` gives when the driver cannot tell.
 inline constexpr int kUnknownPstate = 32;
 
@@ -33,7 +35,7 @@ class Device {
   static Device borrow(nvmlDevice_st* handle) noexcept { return Device{handle}; }
 
   static int count();
-  /// Throws if one is lost. `snapshot` does not.
+  /// Those that the caller may open. Throws if one is lost, which `snapshot` does not.
   static std::vector<Device> all();
   /// The GPUs that are near this CPU.
   static std::optional<std::vector<Device>> near_cpu(unsigned cpu);
@@ -56,6 +58,12 @@ class Device {
   std::optional<DeviceAttributes> attributes() const;
   std::optional<RepairStatus> repair_status() const;
   std::optional<std::vector<ProcessInfo>> compute_processes() const;
+  std::optional<std::vector<ProcessInfo>> graphics_processes() const;
+  /// The clients of the Multi-Process Service.
+  std::optional<std::vector<ProcessInfo>> mps_processes() const;
+  std::optional<std::vector<RetiredPage>> retired_pages() const;
+  /// The verdict on a GPU, or on a MIG device's GPU. It does not throw for a sick or lost one.
+  Health health() const;
   std::optional<Flags<EventType>> supported_event_types() const;
   /// One for each key, each with its own status.
   std::vector<FieldValue> field_values(std::span<const FieldKey> keys) const;
@@ -101,11 +109,15 @@ class Device {
   /// Those that exist.
   std::vector<Device> mig_devices() const;
   Device mig_parent() const;
+  std::optional<unsigned> gpu_instance_id() const;
+  std::optional<unsigned> compute_instance_id() const;
 
   // Links and neighbours.
   std::optional<bool> is_nvlink_active(unsigned link) const;
-  /// As major and minor. Throws `StateError` for one that is invalid or unknown.
+  /// As major and minor. Empty if it is newer than this library; throws `StateError` if invalid.
   std::optional<std::pair<int, int>> nvlink_version(unsigned link) const;
+  /// Every NVLink port; none if the GPU has none.
+  std::vector<NvlinkStatus> nvlink_status() const;
   std::optional<GpuTopologyLevel> common_ancestor(Device other) const;
   std::optional<std::vector<Device>> nearest_gpus(GpuTopologyLevel level) const;
   std::optional<GpuP2PStatus> p2p_status(Device other, GpuP2PCapsIndex capability) const;
@@ -120,7 +132,7 @@ class Device {
 
   // These change the machine, and most need root.
   void set_persistence_mode(bool enabled) const;
-  /// If the mode cannot take effect at once, it stays pending until a reset.
+  /// Throws if the mode cannot take effect at once. It may then still be pending until a reset.
   void set_mig_mode(bool enabled) const;
   void set_fan_speed(unsigned fan, unsigned percent) const;
   void set_default_fan_speed(unsigned fan) const;
@@ -132,7 +144,16 @@ class Device {
   nvmlDevice_st* handle_ = nullptr;
 };
 
-/// The names of NVML's fields without `NVML_FI_`, and their numbers.
+/// The names of NVML's fields without `NVML_FI_`, and their numbers in the installed NVML.
 std::span<const Enumerator> field_ids();
+/// The fields as most drivers number them, without starting NVML. Drivers from 575 to before 580.82
+/// put 251 to 273 in another order.
+std::span<const Enumerator> standard_field_ids();
+/// The installed NVML's number for a field of `standard_field_ids`.
+unsigned installed_field_id(unsigned standard_id);
+
+/// The indices of GPUs that are named by indices, UUIDs, bus ids or serial numbers, with commas
+/// between. Throws `NotFoundError` for a name that no GPU has.
+std::vector<int> select_gpus(std::string_view names);
 
 }  // namespace cupola::system

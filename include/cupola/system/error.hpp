@@ -15,6 +15,10 @@ enum class Status {
 struct NvmlError : Error {
   using Error::Error;
   Status status() const noexcept { return static_cast<Status>(code()); }
+  /// Whether file permissions or a cgroup are the cause, which says nothing of the GPU's health.
+  bool is_denial() const noexcept {
+    return status() == Status::NoPermission || status() == Status::OperatingSystem;
+  }
 };
 
 #define X(Name, NAME, number, meaning) \

@@ -26,10 +26,12 @@ enum class Unit {
   Milliwatts,
   Millijoules,
   KilobytesPerSecond,
+  Milliseconds,
+  Nanoseconds,  ///< A time that only grows.
 };
 
-/// Slow queries are left out of a snapshot unless it asks for them.
-enum class Cost { Quick, Slow };
+/// A snapshot takes the quick queries unless it names others. Rare ones interest few people.
+enum class Cost { Quick, Slow, Rare };
 
 struct QueryInfo {
   Query query;

@@ -34,7 +34,7 @@ struct PciInfo {
   unsigned device_id() const { return combined_id >> 16; }
 };
 
-/// A process with a compute context on a device.
+/// A process with a context on a device.
 struct ProcessInfo {
   /// As the driver numbers it, which may be in another pid namespace.
   unsigned pid;
@@ -77,6 +77,25 @@ struct GpuDynamicPstatesUtilization {
 /// Repairs that wait for the next reset.
 struct RepairStatus {
   bool channel_repair_pending, tpc_repair_pending;
+};
+
+/// One NVLink port. The counters run from when the driver was loaded, and are read only for a link
+/// that is up.
+struct NvlinkStatus {
+  unsigned link;
+  /// A link that sleeps to save power counts as up.
+  bool is_up;
+  std::optional<std::uint64_t> sent_bytes, received_bytes;
+  std::optional<std::uint64_t> replays, crc_errors, recoveries, failed_recoveries;
+};
+
+/// A page of device memory that has been taken out of use.
+struct RetiredPage {
+  std::uint64_t address;
+  /// In seconds since 1970.
+  std::uint64_t timestamp;
+  /// Otherwise it was retired after several corrected errors.
+  bool had_uncorrected_error;
 };
 
 /// One of NVML's numbered fields. The scope picks a link or a part, where the field has several.

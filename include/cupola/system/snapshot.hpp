@@ -13,6 +13,11 @@ namespace cupola::system {
 struct ProcessSnapshot : ProcessInfo {
   /// Empty under the rules of `process_name`.
   std::optional<std::string> name;
+  /// The contexts that it has. A client of the Multi-Process Service counts as compute too.
+  bool is_compute = false, is_graphics = false, is_mps = false;
+
+  /// As nvidia-smi abbreviates it: "C", "G", "C+G", "M+C" or "M+C+G".
+  std::string type() const;
 };
 
 /// One GPU's readings. Those that it lacks, that failed or that were not asked for are empty.

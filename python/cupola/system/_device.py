@@ -25,6 +25,7 @@ from cupola.system.typing import (
     ClockType,
     DeviceArch,
     EventType,
+    FieldId,
     GpuTopologyLevel,
 )
 
@@ -43,7 +44,12 @@ def _text(value: str | bytes, what: str) -> str:
 
 
 def _field_keys(field_ids: FieldIds) -> list[tuple[int, int]]:
-    return [key if isinstance(key, tuple) else (key, 0) for key in field_ids]
+    keys = [key if isinstance(key, tuple) else (key, 0) for key in field_ids]
+    # A FieldId names a field, whose number depends on the driver. A plain int is NVML's own.
+    return [
+        (_system.installed_field_id(field) if isinstance(field, FieldId) else field, scope)
+        for field, scope in keys
+    ]
 
 
 def _check_index(index: int, count: int, what: str) -> None:
@@ -89,8 +95,8 @@ class Device(DeviceBase):
 
     @classmethod
     def get_all_devices(cls) -> list[Device]:
-        """Return every GPU. A lost one raises here, but not in snapshot()."""
-        return [cls(index=index) for index in range(cls.get_device_count())]
+        """Return the GPUs that the caller may open. A lost one raises, unlike in snapshot()."""
+        return [cls(index=native.index) for native in _system.all_devices()]
 
     @classmethod
     def get_all_devices_with_cpu_affinity(cls, cpu_index: int) -> list[Device]:
@@ -156,8 +162,21 @@ class Device(DeviceBase):
     @property
     def compute_running_processes(self) -> list[ProcessInfo]:
         """The processes with a compute context on it."""
+        return self._processes(_system.compute_processes(self))
+
+    @property
+    def graphics_running_processes(self) -> list[ProcessInfo]:
+        """The processes with a graphics context on it."""
+        return self._processes(_system.graphics_processes(self))
+
+    @property
+    def mps_running_processes(self) -> list[ProcessInfo]:
+        """The processes that use it through the Multi-Process Service."""
+        return self._processes(_system.mps_processes(self))
+
+    def _processes(self, records: list[_system.ProcessRecord]) -> list[ProcessInfo]:
         is_mig_device = _system.is_mig_device(self)
-        return [ProcessInfo(each, is_mig_device) for each in _system.compute_processes(self)]
+        return [ProcessInfo(each, is_mig_device) for each in records]
 
     def get_clock(self, clock_type: ClockType | str) -> ClockInfo:
         """Return one of its clocks."""
@@ -226,7 +245,7 @@ class MigInfo:
 
     @property
     def mode(self) -> bool:
-        """Whether MIG is on. Setting it needs root, and may stay pending until a reset."""
+        """Whether MIG is on. Setting it needs root, and raises unless it takes effect at once."""
         return self._device.is_mig_enabled
 
     @mode.setter

@@ -52,4 +52,5 @@ def to_member(kind: type[Member], number: int) -> Member:
 
 
 def to_members(kind: type[Member], mask: int) -> list[Member]:
-    return [to_member(kind, 1 << bit) for bit in range(mask.bit_length()) if mask >> bit & 1]
+    """Leaves out the bits that are newer than this library."""
+    return [member for bit, member in sorted(_members(kind).items()) if mask & bit]

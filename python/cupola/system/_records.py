@@ -74,7 +74,7 @@ class FieldValues(Items[_system.FieldValue]):
 
 
 class ProcessInfo:
-    """A process with a compute context. `used_gpu_memory` is in bytes, or None if unknown."""
+    """A process with a context on a GPU. `used_gpu_memory` is in bytes, or None if unknown."""
 
     def __init__(self, record: _system.ProcessRecord, is_on_mig_device: bool) -> None:
         self.pid = record.pid

@@ -198,6 +198,15 @@ class ThermalTarget(_StrEnum):
     ALL = "all"
 
 
+class Verdict(_StrEnum):
+    """A GPU's state, from the best to the worst. UNKNOWN is a GPU that the caller may not open."""
+
+    HEALTHY = "healthy"
+    UNKNOWN = "unknown"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
 class DeviceArch(IntEnum):
     """A GPU's generation, oldest first."""
 
@@ -210,6 +219,7 @@ class DeviceArch(IntEnum):
     ADA = 8
     HOPPER = 9
     BLACKWELL = 10
+    RUBIN = 13
     UNKNOWN = 0xFFFFFFFF
 
 

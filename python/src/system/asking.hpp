@@ -9,6 +9,7 @@
 namespace cupola::python {
 
 void bind_system_records(nb::module_& module);
+void bind_system_health(nb::module_& module);
 void bind_system_events(nb::module_& module);
 
 /// Python raises where C++ gives an empty optional.

@@ -2,6 +2,7 @@
 #include <nanobind/stl/vector.h>
 #include <cupola/system/cuda.hpp>
 #include <cupola/system/driver.hpp>
+#include <cupola/system/health.hpp>
 
 #include "system/asking.hpp"
 
@@ -33,7 +34,8 @@ void bind_system_device(nb::module_& module) {
   const auto property = [&](const char* name, auto query, const char* description) {
     device.def_prop_ro(name, asking(query, name), description);
   };
-#define X(name, type, unit, cost, description, how) property(#name, &Gpu::name, description);
+#define X(name, type, unit, cost, fields, style, description, ...) \
+  property(#name, &Gpu::name, description);
 #include <cupola/system/queries.def>
 #undef X
   property("memory_info", &Gpu::memory_info, "The device's memory, in bytes.");
@@ -41,6 +43,7 @@ void bind_system_device(nb::module_& module) {
   property("utilization", &Gpu::utilization, "How busy it has been of late.");
   property("attributes", &Gpu::attributes, "A MIG device's share of its GPU.");
   property("repair_status", &Gpu::repair_status, "Repairs that wait for a reset.");
+  property("retired_pages", &Gpu::retired_pages, "The memory pages that it has taken out of use.");
   property("cuda_compute_capability", &Gpu::cuda_compute_capability, "As (major, minor).");
   property("is_auto_boosted_clocks_enabled", &Gpu::auto_boost, "As (now, by default).");
   property("supported_pstates", &Gpu::supported_pstates, "The performance states that it has.");
@@ -57,6 +60,10 @@ void bind_system_device(nb::module_& module) {
       .def_prop_ro(
           "uuid_without_prefix", [](Gpu self) { return self.parsed_uuid().str(); }, kWithoutGil,
           "The UUID as CUDA's Device gives it.")
+      .def("health", &Gpu::health, kWithoutGil,
+           "Return the verdict on the GPU, with reasons. A sick or lost GPU does not raise.")
+      .def("get_nvlink_status", &Gpu::nvlink_status, kWithoutGil,
+           "Return the state, the traffic and the errors of each NVLink port.")
       .def_static("get_device_count", Gpu::count, kWithoutGil, "How many GPUs NVML sees.")
       .def(
           "to_cuda_device",
@@ -83,6 +90,7 @@ void bind_system_functions(nb::module_& module) {
   QUERY(cpu_affinity);
   QUERY(dynamic_pstates);
   QUERY(fan_speed_range);
+  QUERY(graphics_processes);
   QUERY(inforom_version);
   QUERY(is_nvlink_active);
   QUERY(last_bbx_flush);
@@ -90,6 +98,7 @@ void bind_system_functions(nb::module_& module) {
   QUERY(max_customer_boost_mhz);
   QUERY(max_mig_devices);
   QUERY(memory_affinity);
+  QUERY(mps_processes);
   QUERY(nearest_gpus);
   QUERY(nvlink_version);
   QUERY(p2p_status);
@@ -104,6 +113,7 @@ void bind_system_functions(nb::module_& module) {
   QUERY(thermal_sensors);
 #undef QUERY
 #define CALL(name) module.def(#name, &Gpu::name, kWithoutGil)
+  module.def("all_devices", &Gpu::all, kWithoutGil);
   CALL(from_pci_bus_id);
   CALL(from_uuid);
   CALL(is_mig_device);
@@ -141,7 +151,8 @@ void bind_system_driver(nb::module_& module) {
   });
   module.def("enumerators",
              [](std::string_view name) { return numbers_by_name(system::enumerators(name)); });
-  module.def("field_ids", [] { return numbers_by_name(system::field_ids()); });
+  module.def("field_ids", [] { return numbers_by_name(system::standard_field_ids()); });
+  module.def("installed_field_id", system::installed_field_id, kWithoutGil);
   module.attr("UNKNOWN_PSTATE") = system::kUnknownPstate;
 }
 
@@ -155,6 +166,7 @@ void refuse_unsupported(const char* query) {
 
 void bind_system(nb::module_& module) {
   bind_system_records(module);
+  bind_system_health(module);
   bind_system_device(module);
   bind_system_functions(module);
   bind_system_driver(module);

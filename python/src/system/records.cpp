@@ -4,52 +4,10 @@
 #include <nanobind/stl/vector.h>
 #include <cupola/system/snapshot.hpp>
 
-#include "system/asking.hpp"
+#include "system/record.hpp"
 
 namespace cupola::python {
 namespace {
-
-nb::str describe_record(nb::handle record) {
-  return nb::str{package_attribute("cupola._system", "_describe")(record)};
-}
-
-/// A class of read-only members, which its repr lists.
-template <class T>
-class Record {
- public:
-  Record(nb::module_& module, const char* name, const char* description)
-      : type_(module, name, description) {
-    type_.def("__repr__", describe_record);
-  }
-
-  template <class Value, class Base>
-  Record& member(const char* name, Value Base::* field, const char* description = "") {
-    type_.def_prop_ro(name, [field](const T& self) { return shown(self.*field); }, description);
-    return *this;
-  }
-
-  template <class Get>
-  Record& computed(const char* name, Get get, const char* description = "") {
-    type_.def_prop_ro(name, get, description);
-    return *this;
-  }
-
- private:
-  template <class Value>
-  static auto shown(const Value& value) {
-    if constexpr (std::is_same_v<Value, std::optional<std::string>>) {
-      return value ? std::optional(to_str(*value)) : std::nullopt;
-    } else if constexpr (system::Enumeration<Value>) {
-      return static_cast<std::int64_t>(value);
-    } else if constexpr (std::is_same_v<Value, std::chrono::microseconds>) {
-      return value.count();
-    } else {
-      return value;
-    }
-  }
-
-  nb::class_<T> type_;
-};
 
 #define MEMBER(name, ...) member(#name, &Type::name __VA_OPT__(, ) __VA_ARGS__)
 
@@ -108,6 +66,25 @@ void bind_public_records(nb::module_& module) {
         .MEMBER(percentage, "How much of the last second it was busy.")
         .MEMBER(inc_threshold, "The load above which the GPU may speed up.")
         .MEMBER(dec_threshold, "The load below which it may slow down.");
+  }
+  {
+    using Type = system::NvlinkStatus;
+    Record<Type>{module, "NvlinkStatus", "One NVLink port. A counter that is not known is None."}
+        .MEMBER(link, "The port's number.")
+        .MEMBER(is_up, "Whether the link works. One that sleeps to save power does.")
+        .MEMBER(sent_bytes, "Data sent since the driver was loaded.")
+        .MEMBER(received_bytes, "Data received since the driver was loaded.")
+        .MEMBER(replays, "Packets that were sent again.")
+        .MEMBER(crc_errors, "Packets that arrived damaged.")
+        .MEMBER(recoveries, "Times that the link was retrained.")
+        .MEMBER(failed_recoveries, "Times that retraining failed.");
+  }
+  {
+    using Type = system::RetiredPage;
+    Record<Type>{module, "RetiredPage", "A page of device memory that has been taken out of use."}
+        .MEMBER(address, "Its physical address.")
+        .MEMBER(timestamp, "When it was retired, in seconds since 1970.")
+        .MEMBER(had_uncorrected_error, "If not, it had several corrected errors.");
   }
   {
     using Type = system::FieldValue;
@@ -198,9 +175,11 @@ FailedQueries snapshot_failures(const system::DeviceSnapshot& self) {
 void bind_snapshots(nb::module_& module) {
   {
     using Type = system::ProcessSnapshot;
-    Record<Type>{module, "ProcessSnapshot", "A compute process. What is not known is None."}
+    Record<Type>{module, "ProcessSnapshot", "A process on a GPU. What is not known is None."}
         .MEMBER(pid, "As the driver sees it, which is outside any container.")
         .MEMBER(name, "Its program.")
+        .computed("type", &Type::type,
+                  "'C' for compute, 'G' for graphics, 'C+G', or 'M+C' for MPS.")
         .MEMBER(used_gpu_memory, "In bytes.")
         .MEMBER(gpu_instance_id, "Under MIG, its GPU instance.")
         .MEMBER(compute_instance_id, "Under MIG, its compute instance.");
@@ -209,10 +188,11 @@ void bind_snapshots(nb::module_& module) {
   Record<Type> device{
       module, "DeviceSnapshot",
       "One GPU's readings. Those that it lacks, that failed or that were not asked for are None."};
-#define X(name, type, unit, cost, description, how) device.member(#name, &Type::name, description);
+#define X(name, type, unit, cost, fields, style, description, ...) \
+  device.member(#name, &Type::name, description);
 #include <cupola/system/queries.def>
 #undef X
-  device.member("processes", &Type::processes, "Its compute processes.")
+  device.member("processes", &Type::processes, "Its compute, MPS and graphics processes.")
       .computed("error", snapshot_error, "Why the whole GPU could not be read.")
       .computed("failures", snapshot_failures, "The queries that failed, and how.");
 

@@ -28,6 +28,31 @@ class ScriptedSystem : public testing::Test {
   decltype(&cupolaSimSetScenario) set_ = nullptr;
 };
 
+TEST_F(ScriptedSystem, JudgesHealthAndAnswersAsNvidiaSmi) {
+  script(R"({"devices": [{"remapped_rows": [0, 1, 0, 1]}]})");
+  const system::Health health = system::Device{0}.health();
+  EXPECT_EQ(health.verdict, system::Verdict::Critical);
+  EXPECT_EQ(health.findings.at(0).check, "row_remapping_failed");
+  const system::SmiQuery query{"index,remapped_rows.failure,power.limit"};
+  EXPECT_EQ(system::csv_line(query.headings()), "index, remapped_rows.failure, power.limit [W]\n");
+  EXPECT_EQ(system::csv_line(query.read().rows.at(0)), "0, Yes, 700.00 W\n");
+}
+
+TEST_F(ScriptedSystem, ManyThreadsShareAMonitorThatIsBeingServed) {
+  script(R"({"events": [{"type": "xid_critical_error", "data": 48, "device": 1}]})");
+  using namespace std::chrono_literals;
+  const system::Monitor monitor{{.gpm = true, .timeout = 1min, .max_age = 0ms}};
+  const system::MetricsServer server{monitor, "0"};
+  EXPECT_THAT(server.url(), testing::StartsWith("http://127.0.0.1:"));
+  std::array<std::jthread, 3> threads;
+  for (std::jthread& thread : threads) {
+    thread = std::jthread{[&] {
+      EXPECT_THAT(monitor.metrics(), testing::HasSubstr("xid=\"48\"} 1\n"));
+      EXPECT_EQ(monitor.health().at(1).verdict, system::Verdict::Critical);
+    }};
+  }
+}
+
 TEST(System, MatchesCudaDevicesByUuid) {
   for (const Device device : Device::all()) {
     const system::Device watched = system::to_system_device(device);

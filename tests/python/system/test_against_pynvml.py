@@ -2,7 +2,9 @@
 
 import ctypes
 import os
+import re
 from operator import attrgetter
+from pathlib import Path
 
 import pytest
 
@@ -98,6 +100,11 @@ def bbx_flush(handle):
 # A Python expression in the device `d`, and the same through pynvml.
 STEADY = {
     "d.index": ask("Index"),
+    "d.is_channel_repair_pending": lambda h: bool(raw("RepairStatus", words(3))(h)[0]),
+    "d.is_tpc_repair_pending": lambda h: bool(raw("RepairStatus", words(3))(h)[1]),
+    "d.pcie_correctable_errors": field(173),
+    "d.pcie_non_fatal_errors": field(179),
+    "d.pcie_fatal_errors": field(180),
     "d.uuid": ask("UUID"),
     "d.name": ask("Name"),
     "d.brand == 'NVIDIA'": ask("Brand", then=lambda brand: brand == nv.NVML_BRAND_NVIDIA),
@@ -303,7 +310,10 @@ def test_every_scalar_query_is_compared():
     compared = " ".join([*STEADY, *MOVING, ""]).replace(",", " ").replace("]", " ")
     scalars = {name for name in vars(system.DeviceSnapshot) if name[0] != "_"}
     missing = {name for name in scalars if f"d.{name} " not in compared}
-    assert missing == {"processes", "error", "failures"}
+    # nvidia-smi judges the rows that are its fields, in tests/cli/test_system.py.
+    table = (Path(__file__).parents[3] / "include/cupola/system/queries.def").read_text()
+    missing -= set(re.findall(r'^X\((\w+), [^"]*"[^"]', table, re.MULTILINE))
+    assert missing == {"processes", "error", "failures", "is_vgpu_licensed"}
 
 
 def test_numbers_follow_nvml():

@@ -94,7 +94,7 @@ def test_errors_that_hide_built_ins_have_other_names():
     assert system.NvmlMemoryError is system.MemoryError
 
 
-def test_unknown_values_degrade_but_unknown_bits_do_not(script):
+def test_values_from_newer_drivers_are_no_errors(script):
     gpu = script(
         {
             "architecture": 77,
@@ -102,7 +102,7 @@ def test_unknown_values_degrade_but_unknown_bits_do_not(script):
             "pstate": 32,
             "cooler": [3, 6],
             "p2p_status": 7,
-            "clock_event_reasons": {"sequence": [0x44, 1 << 40]},
+            "clock_event_reasons": {"sequence": [0x44, 1 << 40 | 1]},
         }
     )
     assert (gpu.arch, gpu.brand) == (kinds.DeviceArch.UNKNOWN, "Unknown")
@@ -112,8 +112,63 @@ def test_unknown_values_degrade_but_unknown_bits_do_not(script):
         system.get_p2p_status(gpu, system.Device(index=1), "nvlink") is kinds.GpuP2PStatus.UNKNOWN
     )
     assert gpu.current_clock_event_reasons == ["sw_power_cap", "hw_thermal_slowdown"]
-    with pytest.raises(ValueError, match="0x10000000000"):
-        _ = gpu.current_clock_event_reasons
+    assert gpu.current_clock_event_reasons == ["gpu_idle"]
+    gpu = script({"architecture": 13, "nvlink_version": 8, "nvlinks": [1] * 36})
+    assert gpu.arch == kinds.DeviceArch.RUBIN
+    assert [(link.state, link.version) for link in gpu.get_nvlinks()] == [(True, (6, 0))] * 36
+
+
+@pytest.mark.parametrize(
+    ("driver", "slowdown", "smoothing"),
+    [
+        ("570.172.08", 269, 251),
+        ("575.51.03", 251, 256),
+        ("580.65.06", 251, 256),
+        ("580.82.07", 269, 251),
+    ],
+)
+def test_field_ids_follow_the_installed_nvml(script, driver, slowdown, smoothing):
+    fields = [{"id": slowdown, "value": 7}, {"id": smoothing, "value": 1}]
+    gpu = script({"fields": fields}, driver_version=driver)
+    named = [
+        kinds.FieldId.DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN,
+        kinds.FieldId.PWR_SMOOTHING_ENABLED,
+    ]
+    assert gpu.get_field_values([*named, slowdown]).get_all_values() == [7, 1, 7]
+    assert gpu.sw_thermal_slowdown_ns == 7
+
+
+@pytest.mark.parametrize("denial", ["no_permission", "operating_system"])
+def test_a_gpu_that_may_not_be_opened_is_left_out(script, denial):
+    script({"lost": {"error": denial}})
+    assert [gpu.index for gpu in system.Device.get_all_devices()] == [1]
+
+
+def test_a_mig_mode_that_does_not_take_effect_raises(script):
+    gpu = script({"processes": [{"pid": 4242}]})
+    with pytest.raises(system.InUseError, match="did not take effect"):
+        gpu.mig.mode = True
+    assert (gpu.mig.mode, gpu.mig.pending_mode) == (False, True)
+
+
+def test_graphics_and_mps_processes(script):
+    gpu = script({"processes": [{"pid": 7, "type": "graphics"}, {"pid": 8, "type": "mps"}]})
+    assert [process.pid for process in gpu.graphics_running_processes] == [7]
+    assert [process.pid for process in gpu.mps_running_processes] == [8]
+
+
+def test_query_gives_nvidia_smis_text(script):
+    script({"power_mw": 123456, "retired_pages": [0, 1, 0]})
+    assert system.query("gpu_bus_id, power.draw", indices=[0]) == [
+        {"gpu_bus_id": "00000000:01:00.0", "power.draw": "123.46 W"}
+    ]
+    assert system.query("power.draw", units=False)[1] == {"power.draw": "70.00"}
+    assert len(system.query("retired_pages.cause", table="retired-pages")) == 4
+    (page,) = system.Device(index=0).retired_pages
+    assert page.had_uncorrected_error and page.address == 0x20000
+    for mistake in ({"fields": "nope"}, {"fields": ""}, {"fields": "name", "table": "gpus"}):
+        with pytest.raises(ValueError):
+            system.query(**mistake)
 
 
 def test_accessors_stay_live_and_check_their_arguments(script):

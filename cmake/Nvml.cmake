@@ -31,11 +31,18 @@ function(cupola_use_nvml_header)
 endfunction()
 
 # Boost.Beast serves the metrics. Only its headers are used, so nothing is needed at run time.
+# Offline and without it, everything else is still built.
 find_path(CUPOLA_BOOST_INCLUDE_DIR boost/beast/http/read.hpp PATHS ${PROJECT_SOURCE_DIR}/.deps/include)
 if(NOT CUPOLA_BOOST_INCLUDE_DIR)
-  FetchContent_Declare(boost_headers
-    URL https://archives.boost.io/release/1.81.0/source/boost_1_81_0.tar.bz2
-    URL_HASH SHA256=71feeed900fbccca04a3b4f2f84a7c217186f28a940ed8b7ed4725986baf99fa)
-  FetchContent_MakeAvailable(boost_headers)
-  set(CUPOLA_BOOST_INCLUDE_DIR ${boost_headers_SOURCE_DIR} CACHE PATH "" FORCE)
+  set(archive ${PROJECT_BINARY_DIR}/boost.tar.bz2)
+  file(DOWNLOAD https://archives.boost.io/release/1.81.0/source/boost_1_81_0.tar.bz2 ${archive}
+    INACTIVITY_TIMEOUT 10 STATUS download)
+  if(download MATCHES "^0;")
+    FetchContent_Declare(boost_headers URL ${archive}
+      URL_HASH SHA256=71feeed900fbccca04a3b4f2f84a7c217186f28a940ed8b7ed4725986baf99fa)
+    FetchContent_MakeAvailable(boost_headers)
+    set(CUPOLA_BOOST_INCLUDE_DIR ${boost_headers_SOURCE_DIR} CACHE PATH "" FORCE)
+  else()
+    message(WARNING "Boost's headers were not found, so `cupola metrics --listen` is left out.")
+  endif()
 endif()

@@ -22,7 +22,10 @@ endif()
 
 file(GLOB monitoring CONFIGURE_DEPENDS api/nvml.cpp system/*.cpp)
 cupola_use_nvml_header(${monitoring})
-target_include_directories(cupola SYSTEM PRIVATE ${CUPOLA_BOOST_INCLUDE_DIR})
+if(CUPOLA_BOOST_INCLUDE_DIR)
+  target_include_directories(cupola SYSTEM PRIVATE ${CUPOLA_BOOST_INCLUDE_DIR})
+  set_property(SOURCE system/metrics_server.cpp APPEND PROPERTY COMPILE_DEFINITIONS CUPOLA_HAS_BOOST)
+endif()
 
 # The last place where the compiler is sought. A wheel is built against one that will be gone.
 if(NOT SKBUILD)

@@ -6,6 +6,15 @@
 #include <list>
 #include <utility>
 
+#include <cupola/core/text.hpp>
+
+#include "core/access.hpp"
+#include "core/failure.hpp"
+#include "core/workers.hpp"
+#include "system/monitor.hpp"
+
+#ifdef CUPOLA_HAS_BOOST
+
 #define BOOST_BEAST_USE_STD_STRING_VIEW
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -16,12 +25,6 @@
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/span_body.hpp>
 #include <boost/beast/http/write.hpp>
-#include <cupola/core/text.hpp>
-
-#include "core/access.hpp"
-#include "core/failure.hpp"
-#include "core/workers.hpp"
-#include "system/monitor.hpp"
 
 namespace cupola::detail {
 namespace {
@@ -256,6 +259,23 @@ class MetricsServerState {
 };
 
 }  // namespace cupola::detail
+
+#else
+
+class cupola::detail::MetricsServerState {
+ public:
+  static constexpr const char* kKind = "the metrics server";
+
+  MetricsServerState(const std::shared_ptr<MonitorState>&, std::string_view) {
+    fail<UnavailableError>(
+        "this build of Cupola has no HTTP server. Install Boost's headers (libboost-dev) and "
+        "build it again, or write a file for node_exporter with `cupola metrics -o`");
+  }
+
+  std::string url;
+};
+
+#endif
 
 namespace cupola::system {
 

@@ -42,8 +42,10 @@ class ArrayView : public Handle<detail::ArrayViewState> {
   static ArrayView borrow(std::uintptr_t address, StridedLayout layout,
                           ArrayViewOptions options = {}, Owner owner = {},
                           std::optional<dlpack::Device> device = {});
+  /// These two refuse packed elements that are narrower than a byte, and an export that is a copy.
   static ArrayView borrow(const dlpack::Tensor& tensor, Owner owner = {},
                           bool is_read_only = false);
+  static ArrayView borrow(const dlpack::ManagedTensorVersioned& tensor, Owner owner = {});
 
   /// Takes the tensor over, and calls its deleter in the end, also if this throws.
   static ArrayView from_dlpack(dlpack::ManagedTensorVersioned* tensor);
@@ -51,10 +53,17 @@ class ArrayView : public Handle<detail::ArrayViewState> {
   dlpack::ManagedTensorVersioned* to_dlpack() const;
   /// For consumers older than DLPack 1, who cannot be told that it is read-only.
   dlpack::ManagedTensor* to_unversioned_dlpack() const;
-  /// Orders `consumer` after another library's stream; a default one is that of the array's device.
+
+  /// The same view, whose launches and copies are ordered both ways against another library's
+  /// stream: the one that `query` names at the time, or else `producer`, which must stay alive.
+  ArrayView produced_on(CUstream_st* producer, StreamQuery query = {}) const;
+  /// Orders `consumer` after another library's stream, once.
   void take_over_from(CUstream_st* producer, const Stream& consumer) const;
-  /// For a view of a buffer: orders `consumer` after the stream that the buffer will be freed on.
+  /// Orders `consumer` after the work queued on the array. A buffer is then freed only after the
+  /// consumer's own work. In all three, a default stream is that of the array's device.
   void hand_over_to(const Stream& consumer) const;
+  /// Waits for the work queued on memory of a pinned pool.
+  void hand_over_to_host() const;
 
   /// Of the element whose indices are all 0.
   std::uintptr_t address() const;

@@ -1,45 +1,16 @@
 #include "array/array_order.hpp"
 
-#include <algorithm>
-
 #include "core/failure.hpp"
 #include "memory/buffer_state.hpp"
 
 namespace cupola::detail {
 
-bool is_being_captured(const Stream& stream) {
-  const StreamScope on{stream};
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  const CUresult result = on.cuda.cuStreamIsCapturing.attempt(on.handle, &status);
-  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return false;
-  on.cuda.cuStreamIsCapturing.check(result);
-  return status != CU_STREAM_CAPTURE_STATUS_NONE;
-}
-
-bool wait_for_producer(const Stream& consumer, const Stream& producer) {
-  if (consumer == producer && consumer.device() == producer.device()) return false;
-  const bool producer_is_captured = is_being_captured(producer);
-  const bool consumer_is_captured = consumer.is_capturing();
-  if (consumer_is_captured && !producer_is_captured) return false;
-  consumer.wait(producer);
-  return producer_is_captured && !consumer_is_captured;
-}
-
-void ProducerWaits::wait_for_other(const ArrayRef& array) {
-  // A default stream is that of the array's device.
-  const bool is_default =
-      array.producer == CU_STREAM_LEGACY || array.producer == CU_STREAM_PER_THREAD;
-  const bool is_elsewhere = array.device_id >= 0 && array.device_id != on_.context->device;
-  const Stream stream =
-      is_default ? default_stream_of(is_elsewhere ? primary_context(array.device_id) : on_.context,
-                                     array.producer)
-                 : Stream::borrow(array.producer);
-  auto known = std::ranges::find(producers_, stream, &Producer::stream);
-  if (known == producers_.end()) {
-    // A branch that is never joined would spoil the producer's capture.
-    known = producers_.insert(known, {stream, wait_for_producer(stream_, stream)});
+void add_array(Ordering& order, const ArrayRef& array) {
+  if (array.buffer) return order.add(*array.buffer);
+  if (array.producer || array.producer_query) {
+    return order.add({array.producer, array.producer_query, array.device_id}, array.is_waited_for);
   }
-  known->is_held_up |= array.holds_up_producer && stream != stream_ && !on_.is_capturing();
+  if (array.device_id < 0 && array.retain) order.keep(retain_array(array));
 }
 
 bool is_reachable(std::uintptr_t address, int device) {
@@ -61,6 +32,10 @@ void require_reachable(const ArrayRef& array, int device, std::string_view subje
         "{} is on device {}, which device {} cannot reach: copy it, or give peer access", subject,
         facts.device, device);
   }
+  if (!may_be_device_address(array.address) && (array.device_id >= 0 || array.address == 0)) {
+    fail<ValueError>("{} has elements but no storage: pass the tensor that holds its data",
+                     subject);
+  }
   if (array.device_id >= 0) fail<StateError>("{} has been freed or parked", subject);
   fail<TypeError>(
       "{} is in pageable host memory, which the device cannot reach: copy it to a "
@@ -69,8 +44,21 @@ void require_reachable(const ArrayRef& array, int device, std::string_view subje
 }
 
 Buffer retain_array(const ArrayRef& array) {
-  return Buffer::borrow(array.address, array.size,
-                        array.retain ? array.retain(array.source) : nullptr);
+  if (array.buffer) {
+    // Not `slice`, which would check bounds that mean nothing for an array with gaps.
+    const std::shared_ptr<BufferState>& whole = Access::share(*array.buffer);
+    Buffer part = Buffer::borrow(array.address, array.size);
+    state_of(part).whole = whole->whole ? whole->whole : whole;
+    state_of(part).is_parked = whole->is_parked;
+    return part;
+  }
+  Buffer buffer = Buffer::borrow(array.address, array.size,
+                                 array.retain ? array.retain(array.source) : nullptr);
+  BufferState& state = state_of(buffer);
+  state.producer = {array.producer_query ? nullptr : array.producer, array.producer_query,
+                    array.device_id};
+  if (array.device_id >= 0) state.tracking = BufferState::Tracking::None;
+  return buffer;
 }
 
 }  // namespace cupola::detail

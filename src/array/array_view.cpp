@@ -22,6 +22,7 @@ struct ArrayViewState {
     Owner owner;
     /// The owner, if that is a buffer.
     const Buffer* buffer = nullptr;
+    Producer producer{};
   };
 
   Memory memory;
@@ -70,6 +71,9 @@ ArrayView make_array_view(ArrayViewState::Memory memory, StridedLayout layout,
                 .element = options.element,
                 .is_contiguous = state->layout.is_c_contiguous(),
                 .device_id = device.type == DeviceType::Cuda ? device.id : -1,
+                .producer = state->memory.producer.stream,
+                .producer_query = state->memory.producer.query,
+                .buffer = state->memory.buffer,
                 .retain = [](const void* owner) { return *static_cast<const Owner*>(owner); },
                 .source = &state->memory.owner};
   return detail::Access::wrap<ArrayView>(state);
@@ -98,6 +102,30 @@ ArrayViewState::Memory memory_of(const Buffer& buffer) {
   const auto held = std::make_shared<Buffer>(buffer);
   return {address,           0,    static_cast<std::int64_t>(buffer.size()),
           device_of(buffer), held, held.get()};
+}
+
+using Versioned = dlpack::ManagedTensorVersioned;
+
+ArrayView view_of_tensor(const dlpack::Tensor& tensor, Owner owner, std::uint64_t flags) {
+  if (tensor.ndim < 0 || std::size_t(tensor.ndim) > StridedLayout::kMostAxes) {
+    detail::fail<ValueError>("a DLPack tensor cannot have {} dimensions", tensor.ndim);
+  }
+  if ((flags & Versioned::kIsCopied) != 0) {
+    throw ValueError(
+        "the array's library exported a copy, so writes would be lost: make the copy yourself");
+  }
+  if (!tensor.dtype.fills_whole_bytes() && (flags & Versioned::kIsPadded) == 0) {
+    detail::fail<ValueError>("elements of {} are packed several to a byte: view them as bytes",
+                             to_string(tensor.dtype));
+  }
+  StridedLayout::Numbers shape(tensor.shape, tensor.shape + tensor.ndim);
+  const std::size_t width = tensor.dtype.size();
+  return ArrayView::borrow(
+      reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset,
+      tensor.strides && tensor.ndim > 0
+          ? StridedLayout{std::move(shape), {tensor.strides, tensor.strides + tensor.ndim}, width}
+          : StridedLayout{std::move(shape), width},
+      {tensor.dtype, (flags & Versioned::kReadOnly) != 0}, std::move(owner), tensor.device);
 }
 
 /// A tensor of either generation, together with the view that it describes.
@@ -146,6 +174,11 @@ ArrayView::ArrayView(const Buffer& buffer)
 
 ArrayView ArrayView::borrow(std::uintptr_t address, StridedLayout layout, ArrayViewOptions options,
                             Owner owner, std::optional<dlpack::Device> device) {
+  const bool is_on_gpu = device && device->type == DeviceType::Cuda;
+  if (layout.volume() != 0 &&
+      (address == 0 || (is_on_gpu && !detail::may_be_device_address(address)))) {
+    throw ValueError("the array has elements but no storage: pass the tensor that holds its data");
+  }
   const auto [before, after] = reach_of(layout);
   return make_array_view(
       {address, before, after, device ? *device : device_of(address), std::move(owner)},
@@ -153,17 +186,14 @@ ArrayView ArrayView::borrow(std::uintptr_t address, StridedLayout layout, ArrayV
 }
 
 ArrayView ArrayView::borrow(const dlpack::Tensor& tensor, Owner owner, bool is_read_only) {
-  if (tensor.ndim < 0 || std::size_t(tensor.ndim) > StridedLayout::kMostAxes) {
-    detail::fail<ValueError>("a DLPack tensor cannot have {} dimensions", tensor.ndim);
+  return view_of_tensor(tensor, std::move(owner), is_read_only ? Versioned::kReadOnly : 0);
+}
+
+ArrayView ArrayView::borrow(const Versioned& tensor, Owner owner) {
+  if (tensor.version.major != dlpack::kVersion.major) {
+    detail::fail<ValueError>("DLPack {} is not supported", tensor.version.major);
   }
-  StridedLayout::Numbers shape(tensor.shape, tensor.shape + tensor.ndim);
-  const std::size_t width = tensor.dtype.size();
-  return borrow(
-      reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset,
-      tensor.strides && tensor.ndim > 0
-          ? StridedLayout{std::move(shape), {tensor.strides, tensor.strides + tensor.ndim}, width}
-          : StridedLayout{std::move(shape), width},
-      {tensor.dtype, is_read_only}, std::move(owner), tensor.device);
+  return view_of_tensor(tensor.tensor, std::move(owner), tensor.flags);
 }
 
 ArrayView ArrayView::from_dlpack(dlpack::ManagedTensorVersioned* tensor) {
@@ -172,37 +202,47 @@ ArrayView ArrayView::from_dlpack(dlpack::ManagedTensorVersioned* tensor) {
   const Owner owner{tensor, [](Managed* self) {
                       if (self->deleter) self->deleter(self);
                     }};
-  if (tensor->version.major != dlpack::kVersion.major) {
-    detail::fail<ValueError>("DLPack {} is not supported", tensor->version.major);
-  }
-  return borrow(tensor->tensor, owner, (tensor->flags & Managed::kReadOnly) != 0);
+  return borrow(*tensor, owner);
 }
 
 dlpack::ManagedTensorVersioned* ArrayView::to_dlpack() const {
   auto* tensor = export_tensor<dlpack::ManagedTensorVersioned>(*this);
   tensor->version = dlpack::kVersion;
-  tensor->flags = is_read_only() ? dlpack::ManagedTensorVersioned::kReadOnly : 0;
+  tensor->flags = is_read_only() ? Versioned::kReadOnly : 0;
+  if (!element().fills_whole_bytes()) tensor->flags |= Versioned::kIsPadded;
   return tensor;
 }
 
 dlpack::ManagedTensor* ArrayView::to_unversioned_dlpack() const {
   if (is_read_only()) throw ValueError("a read-only array needs a consumer of DLPack 1 or later");
+  if (!element().fills_whole_bytes()) {
+    throw ValueError("elements narrower than a byte need a consumer of DLPack 1.1 or later");
+  }
   return export_tensor<dlpack::ManagedTensor>(*this);
 }
 
+ArrayView ArrayView::produced_on(CUstream_st* producer, StreamQuery query) const {
+  ArrayViewState::Memory memory = state_of(*this).memory;
+  memory.producer = {query ? nullptr : producer, query, ref().device_id};
+  return make_array_view(std::move(memory), layout(), {element(), is_read_only()});
+}
+
 void ArrayView::take_over_from(CUstream_st* producer, const Stream& consumer) const {
-  ArrayRef array = ref();
-  array.producer = producer;
-  const detail::StreamScope on{consumer};
-  detail::ProducerWaits{consumer, on}.wait_for(array);
+  const int device = ref().device_id;
+  const detail::StreamScope on{consumer, [device] { return device; }};
+  if (producer) detail::Ordering{consumer, on}.add({producer, {}, device});
 }
 
 void ArrayView::hand_over_to(const Stream& consumer) const {
-  const Buffer* buffer = state_of(*this).memory.buffer;
-  if (!buffer) return;
-  // Nobody would join the consumer to a capture that it was drawn into.
-  const std::optional<Stream>& own = state_of(*buffer).root().stream;
-  if (own && !detail::is_being_captured(*own)) detail::wait_for_producer(consumer, *own);
+  const ArrayViewState::Memory& memory = state_of(*this).memory;
+  const Stream placed = detail::stream_on(consumer, ref().device_id);
+  if (memory.buffer) return detail::hand_over(*memory.buffer, placed);
+  const detail::StreamScope on{placed};
+  if (memory.producer) detail::Ordering{placed, on}.add(memory.producer);
+}
+
+void ArrayView::hand_over_to_host() const {
+  if (const Buffer* buffer = ref().buffer) detail::wait_for_uses(*buffer);
 }
 
 std::uintptr_t ArrayView::address() const { return ref().address; }

@@ -18,6 +18,12 @@ struct Access {
     return object.state_;
   }
 
+  /// Null if the object has been closed.
+  template <class State>
+  static const std::shared_ptr<State>& peek(const Handle<State>& object) noexcept {
+    return object.state_;
+  }
+
   template <class Object, class State>
   static Object wrap(std::shared_ptr<State> state) {
     return Object(std::move(state));

@@ -13,8 +13,7 @@ namespace {
 constexpr int kDeepestRelease = 32;
 constexpr int kDriverDeinitialized = 4;
 
-Embedding embedding;
-std::atomic<void (*)() noexcept> collectors[4];
+std::atomic<void (*)() noexcept> collectors[8];
 
 struct NestedReleases {
   int depth = 0;
@@ -36,7 +35,8 @@ bool try_to_free(Releasable& state) noexcept {
     const auto* error = dynamic_cast<const Error*>(&failure);
     const bool driver_is_gone =
         error && error->domain() == ErrorDomain::Driver && error->code() == kDriverDeinitialized;
-    if (!driver_is_gone) warn(fmt::format("releasing {}: {}", state.describe(), failure.what()));
+    const bool is_news = !driver_is_gone && !(error && error->details().is_repeated_fault);
+    if (is_news) warn(fmt::format("releasing {}: {}", state.describe(), failure.what()));
   } catch (...) {
     warn(fmt::format("releasing {}: unknown exception", state.describe()));
   }

@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include <cupola/core/lifetime.hpp>
+
 #include "core/process.hpp"
 
 namespace cupola::detail {
@@ -48,6 +50,8 @@ struct Held final : Releasable {
 
   Value value;
 };
+
+inline Embedding embedding;
 
 inline LoneAtomic<Releasable*> deferred_releases;
 

@@ -34,6 +34,12 @@ void listen_to_capture(CUgraph graph, std::weak_ptr<CaptureListener> listener) {
   }
 }
 
+bool is_any_builder_capturing() {
+  auto& listeners = immortal<CaptureListeners>();
+  const std::lock_guard lock{listeners.mutex};
+  return !listeners.by_graph.empty();
+}
+
 CapturePoint capture_point(const StreamScope& stream) {
   CapturePoint point;
   const CUgraphNode* nodes = nullptr;

@@ -57,6 +57,9 @@ class CaptureListener {
 /// A null listener ends it.
 void listen_to_capture(CUgraph graph, std::weak_ptr<CaptureListener> listener);
 
+/// Whether any of those captures is under way. A call about a whole context would spoil it.
+bool is_any_builder_capturing();
+
 /// Follows a call that a capturing stream has recorded. `operation` describes it and owns what it
 /// uses; the graph keeps it, whoever's graph that is.
 void note_captured(const StreamScope& stream, const std::any& operation);

@@ -8,6 +8,7 @@
 #include "core/immortal.hpp"
 #include "device/capture.hpp"
 #include "device/context_state.hpp"
+#include "device/waiting.hpp"
 
 namespace cupola {
 namespace detail {
@@ -62,6 +63,25 @@ ContextPointer ambient_context(CUcontext current) {
   return current ? context_for(current) : primary_context(0);
 }
 
+ContextPointer context_on(int device) {
+  if (device < 0) return any_context();
+  CUcontext current = current_context(driver());
+  const ContextPointer context = current ? context_for(current) : nullptr;
+  return context && context->device == device ? context : primary_context(device);
+}
+
+ContextPointer any_context() {
+  const Driver& cuda = driver();
+  if (CUcontext current = current_context(cuda)) return context_for(current);
+  for (int device = 0; device < Device::count(); ++device) {
+    unsigned flags = 0;
+    int is_active = 0;
+    cuda.cuDevicePrimaryCtxGetState(device, &flags, &is_active);
+    if (is_active) return primary_context(device);
+  }
+  return primary_context(0);
+}
+
 void warn_if_failed(CUresult status, const char* action, const char* call) noexcept {
   if (status == CUDA_SUCCESS || status == CUDA_ERROR_DEINITIALIZED || is_fault(status)) return;
   warn(fmt::format("{}: {} failed with CUDA error {}", action, call, static_cast<int>(status)));
@@ -102,7 +122,9 @@ std::optional<Context> Context::set_current() const {
 }
 
 void Context::sync() const {
-  detail::ContextScope{state_of(*this)}.cuda.cuCtxSynchronize();
+  const detail::ContextScope scope{state_of(*this)};
+  detail::wait_interruptibly(*state_);
+  scope.cuda.cuCtxSynchronize();
   collect();
 }
 

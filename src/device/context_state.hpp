@@ -36,6 +36,11 @@ inline CUcontext current_context(const Driver& cuda) {
 
 /// The calling thread's context, or the first device's if it has none.
 ContextPointer ambient_context(CUcontext current = current_context(driver()));
+/// The calling thread's context if it is on `device`, and otherwise that device's primary one.
+/// With a device of -1 it is `any_context`.
+ContextPointer context_on(int device);
+/// For a call that needs some context. One is made only if the process has none.
+ContextPointer any_context();
 
 /// For a call that nobody could catch the failure of. It is no news once the driver has gone or the
 /// device has faulted.

@@ -4,6 +4,7 @@
 #include "core/failure.hpp"
 #include "device/backoff.hpp"
 #include "device/stream_state.hpp"
+#include "device/waiting.hpp"
 
 namespace cupola {
 namespace detail {
@@ -21,6 +22,12 @@ void destroy_spare_events() noexcept {
       warn_if_failed(destroy.attempt(event), "releasing a spare event", destroy.name);
     }
   }
+}
+
+bool keep_as_spare(CUevent event, int device) noexcept {
+  [[maybe_unused]] static const bool is_collected = (add_collector(destroy_spare_events), true);
+  CUevent none = nullptr;
+  return spare_events[device].compare_exchange_strong(none, event);
 }
 
 }  // namespace
@@ -41,15 +48,24 @@ CUevent take_spare_event(const ContextState& context) noexcept {
   return context.is_primary ? spare_events[context.device].exchange(nullptr) : nullptr;
 }
 
+ScratchEvent::ScratchEvent(const ContextState& context)
+    : handle_(take_spare_event(context)), spare_slot_(context.is_primary ? context.device : -1) {
+  if (!handle_) ContextScope{context}.cuda.cuEventCreate(&handle_, CU_EVENT_DISABLE_TIMING);
+}
+
+ScratchEvent::~ScratchEvent() {
+  if (spare_slot_ >= 0 && keep_as_spare(handle_, spare_slot_)) return;
+  const auto& destroy = started_driver.load()->cuEventDestroy;
+  warn_if_failed(destroy.pointer(handle_), "releasing an event", destroy.name);
+}
+
 bool EventState::free_quickly() noexcept {
   if (!is_owned) return true;
   // `may_capture` also covers an event whose handle has been given out.
   if (options.timing_enabled || options.blocking_sync || options.ipc_enabled ||
       !context->is_primary || may_capture)
     return false;
-  [[maybe_unused]] static const bool is_collected = (add_collector(destroy_spare_events), true);
-  CUevent none = nullptr;
-  return spare_events[context->device].compare_exchange_strong(none, handle);
+  return keep_as_spare(handle, context->device);
 }
 
 bool EventState::free() {
@@ -106,8 +122,9 @@ bool Event::is_done() const {
 }
 
 void Event::sync() const {
-  CUevent handle = state_of(*this).handle;
-  driver().cuEventSynchronize(handle);
+  const detail::EventState& event = state_of(*this);
+  detail::wait_interruptibly(event);
+  driver().cuEventSynchronize(event.handle);
   detail::safe_point();
 }
 

@@ -1,11 +1,35 @@
+#include <unordered_map>
+
 #include "core/failure.hpp"
+#include "core/immortal.hpp"
 #include "device/stream_state.hpp"
+#include "device/waiting.hpp"
 
 namespace cupola {
 namespace detail {
+namespace {
+
+struct OwnedStreams {
+  std::mutex mutex;
+  std::unordered_map<CUstream, std::weak_ptr<StreamState>> by_handle;
+};
+
+}  // namespace
+
+std::shared_ptr<StreamState> find_owned_stream(CUstream handle) {
+  auto& owned = immortal<OwnedStreams>();
+  const std::lock_guard lock{owned.mutex};
+  const auto found = owned.by_handle.find(handle);
+  return found == owned.by_handle.end() ? nullptr : found->second.lock();
+}
 
 bool StreamState::free() {
-  if (is_owned) ContextScope{*context}.cuda.cuStreamDestroy(handle);
+  if (!is_owned) return true;
+  auto& owned = immortal<OwnedStreams>();
+  std::unique_lock lock{owned.mutex};
+  owned.by_handle.erase(handle);
+  lock.unlock();
+  ContextScope{*context}.cuda.cuStreamDestroy(handle);
   return true;
 }
 
@@ -20,6 +44,14 @@ Stream default_stream_of(const ContextPointer& context, CUstream handle) {
   state->context = context;
   state->may_capture = true;
   return Access::wrap<Stream>(std::move(state));
+}
+
+Stream stream_on(const Stream& stream, int device) {
+  const StreamState& state = state_of(stream);
+  if (state.context) return stream;
+  Stream placed = default_stream_of(context_on(device), state.handle);
+  state_of(placed).orders_arrays = state.orders_arrays.load();
+  return placed;
 }
 
 bool StreamScope::ask_if_capturing() const {
@@ -70,6 +102,9 @@ Stream::Stream(const Context& context, StreamOptions options)
   scope.cuda.cuStreamCreateWithPriority(&state_->handle, flags, options.priority.value_or(0));
   state_->is_owned = true;
   state_->is_nonblocking = options.nonblocking;
+  auto& owned = detail::immortal<detail::OwnedStreams>();
+  const std::lock_guard lock{owned.mutex};
+  owned.by_handle[state_->handle] = state_;
 }
 
 Stream Stream::borrow(CUstream_st* handle, Owner owner) {
@@ -96,6 +131,8 @@ Stream Stream::default_for(Device device) {
   return detail::default_stream_of(detail::primary_context(device.id()),
                                    per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY);
 }
+
+Stream Stream::on(Device device) const { return detail::stream_on(*this, device.id()); }
 
 CUstream_st* Stream::handle() const noexcept {
   if (!state_) return nullptr;
@@ -128,6 +165,12 @@ int Stream::priority() const {
 
 bool Stream::is_capturing() const { return StreamScope{*this}.is_capturing(); }
 
+bool Stream::orders_arrays() const { return state_of(*this).orders_arrays; }
+
+void Stream::set_orders_arrays(bool is_ordering) const {
+  state_of(*this).orders_arrays = is_ordering;
+}
+
 Event Stream::record(EventOptions options) const {
   const StreamScope stream{*this};
   const bool is_plain = !options.timing_enabled && !options.blocking_sync && !options.ipc_enabled;
@@ -142,7 +185,7 @@ Event Stream::record(EventOptions options) const {
 
 void Stream::record(const Event& event) const {
   detail::EventState& marker = state_of(event);
-  const StreamScope stream{*this};
+  const StreamScope stream{*this, [&] { return marker.context->device; }};
   if (marker.context->device != stream.context->device) {
     detail::fail<ValueError>("an event of device {} cannot be recorded on a stream of device {}",
                              marker.context->device, stream.context->device);
@@ -158,7 +201,8 @@ void Stream::wait(const Event& event) const {
 }
 
 void Stream::wait(const Stream& other) const {
-  state_of(*this);
+  // A default stream with no device of its own is that of this one's context.
+  const StreamScope stream{*this};
   wait(other.record());
 }
 
@@ -172,7 +216,12 @@ bool Stream::is_done() const {
 
 void Stream::sync() const {
   {
-    const StreamScope stream{*this, detail::ContextNeed::ForDefaultStreams};
+    detail::StreamState& state = state_of(*this);
+    // Others can queue work on a stream whose handle they have.
+    const bool may_take_long = state.may_be_busy || state.may_capture;
+    const StreamScope stream{state, detail::ContextNeed::ForDefaultStreams};
+    if (may_take_long) detail::wait_interruptibly(stream);
+    state.may_be_busy.store(false, std::memory_order_relaxed);
     stream.cuda.cuStreamSynchronize(stream.handle);
   }
   detail::safe_point();

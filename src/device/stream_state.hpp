@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <concepts>
 #include <mutex>
 
 #include <cupola/device/stream.hpp>
@@ -27,6 +28,9 @@ struct StreamState final : Releasable {
   Owner owner;
   /// False until something could have begun a capture, which spares each launch a driver call.
   std::atomic<bool> may_capture{false};
+  /// False from a sync to the next operation, when another sync cannot take long.
+  std::atomic<bool> may_be_busy{false};
+  std::atomic<bool> orders_arrays{true};
   /// Keeps completions in the order of their events.
   std::mutex completion_order;
 };
@@ -52,6 +56,37 @@ void create_event(EventState& event, EventOptions options);
 /// A plain event that someone has dropped, or null. It still marks their work: record it at once.
 CUevent take_spare_event(const ContextState& context) noexcept;
 
+/// A plain event of `context`, for ordering one stream after another and nothing else.
+class ScratchEvent {
+ public:
+  explicit ScratchEvent(const ContextState& context);
+  ScratchEvent(const ScratchEvent&) = delete;
+  ~ScratchEvent();
+
+  operator CUevent() const { return handle_; }
+
+ private:
+  CUevent handle_;
+  int spare_slot_;
+};
+
+/// The stream of Cupola's own that has this handle, if any.
+std::shared_ptr<StreamState> find_owned_stream(CUstream handle);
+
+/// The same stream, except that a default one with no device becomes that of `device`.
+Stream stream_on(const Stream& stream, int device);
+
+/// Each context has a stream of each kind, so that Cupola's own waits hold up none of the user's.
+enum class ServiceStream {
+  /// Waits for the streams that have used a buffer, and then frees it.
+  Freeing,
+  /// Never has work that takes time, so that syncing it is quick.
+  Idle,
+};
+Stream service_stream(const ContextPointer& context, ServiceStream kind);
+/// Lets pools notice the frees that those streams have finished.
+void settle_service_streams();
+
 /// `CU_STREAM_LEGACY` or `CU_STREAM_PER_THREAD` of one context.
 Stream default_stream_of(const ContextPointer& context, CUstream handle);
 
@@ -67,14 +102,18 @@ class StreamScope {
   explicit StreamScope(const Stream& stream, ContextNeed need = ContextNeed::Always)
       : StreamScope(state_of(stream), need) {}
   [[gnu::hot]] explicit StreamScope(StreamState& stream, ContextNeed need = ContextNeed::Always)
-      : ambient_(stream.context ? nullptr : ambient_context()),
-        state(stream),
-        handle(stream.handle),
-        context(stream.context ? stream.context : ambient_),
-        cuda(driver()),
-        scope_(cuda, context->handle,
-               need == ContextNeed::Always || stream.is_default() ? current_context(cuda)
-                                                                  : context->handle) {}
+      : StreamScope(stream, stream.context ? nullptr : ambient_context(), need) {}
+  /// A default stream with no device becomes that of the operands, which `find_device` gives.
+  template <std::invocable FindDevice>
+  StreamScope(const Stream& stream, FindDevice find_device, ContextNeed need = ContextNeed::Always)
+      : StreamScope(state_of(stream),
+                    state_of(stream).context ? nullptr : context_on(find_device()), need) {}
+
+  /// Tells queues apart: a default stream's handle is the same in every context. The per-thread
+  /// streams count as the legacy one, which waits for them.
+  const void* queue() const {
+    return state.is_default() ? static_cast<const void*>(context->handle) : handle;
+  }
 
   bool is_capturing() const {
     return state.may_capture.load(std::memory_order_relaxed) && ask_if_capturing();
@@ -89,6 +128,18 @@ class StreamScope {
   const Driver& cuda;
 
  private:
+  [[gnu::always_inline]] StreamScope(StreamState& stream, ContextPointer ambient, ContextNeed need)
+      : ambient_(std::move(ambient)),
+        state(stream),
+        handle(stream.handle),
+        context(stream.context ? stream.context : ambient_),
+        cuda(driver()),
+        scope_(cuda, context->handle,
+               need == ContextNeed::Always || stream.is_default() ? current_context(cuda)
+                                                                  : context->handle) {
+    stream.may_be_busy.store(true, std::memory_order_relaxed);
+  }
+
   bool ask_if_capturing() const;
 
   ContextScope scope_;

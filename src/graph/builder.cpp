@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <cupola/graph/collection.hpp>
+
 #include "core/failure.hpp"
 #include "device/stream_state.hpp"
 #include "graph/nodes/adding.hpp"
@@ -24,7 +26,7 @@ struct BuilderState final : Releasable {
 
   Stream stream;
   Role role;
-  Phase phase = Phase::NotStarted;
+  std::atomic<Phase> phase{Phase::NotStarted};
   std::optional<GraphDefinition> definition;
   /// Its capture must end after this one's.
   std::shared_ptr<BuilderState> parent;
@@ -291,6 +293,14 @@ void GraphBuilder::callback(HostCallback function, std::string name) const {
   append_to_capture(*this, [&](const auto& where) -> auto& {
     return add_node(where, node::Callback{std::move(function)});
   }).set_name(std::move(name));
+}
+
+void visit_callbacks(const GraphBuilder& builder, const CallbackVisitor& visit) {
+  const auto& state = Access::peek(builder);
+  if (!state || state->phase != Phase::Ended) return;
+  visit_callbacks(*state->definition, [&](const HostCallback& callback, std::size_t sharers) {
+    visit(callback, sharers * state.use_count());
+  });
 }
 
 }  // namespace cupola

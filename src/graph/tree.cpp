@@ -47,16 +47,26 @@ void note_new_params(NodeRecord& node) {
   if (tree.is_exposed) attach_params(node);
 }
 
+Bundle exchange_params(NodeRecord& node, Bundle params) {
+  const std::lock_guard lock{node.graph->tree->params_mutex};
+  return std::exchange(node.params, std::move(params));
+}
+
 void bury_alone(TreeLock& lock, NodeRecord& node) {
   node.handle = nullptr;
-  lock.drop(
-      std::exchange(node.params, std::make_shared<NodeParams>(without_resources(*node.params))));
+  lock.drop(exchange_params(node, std::make_shared<NodeParams>(without_resources(*node.params))));
 }
 
 }  // namespace
 
 std::string NodeRecord::describe() const {
+  const std::lock_guard lock{graph->tree->params_mutex};
   return fmt::format("node {} ({})", index, label_of(*params, name));
+}
+
+Bundle NodeRecord::current_params() const {
+  const std::lock_guard lock{graph->tree->params_mutex};
+  return params;
 }
 
 std::unordered_map<CUgraphNode, NodeRecord*>& GraphRecord::nodes() {
@@ -133,12 +143,16 @@ NodeRecord& enter_node(GraphRecord& graph, CUgraphNode handle, Bundle params,
   node.params = std::move(params);
   node.context = std::move(context);
   graph.not_yet_indexed.push_back(&node);
+  if (type == NodeType::Callback) {
+    const std::lock_guard lock{graph.tree->params_mutex};
+    graph.tree->callback_nodes.push_back(&node);
+  }
   note_new_params(node);
   return node;
 }
 
 void replace_params(TreeLock& lock, NodeRecord& node, Bundle params) {
-  lock.drop(std::exchange(node.params, std::move(params)));
+  lock.drop(exchange_params(node, std::move(params)));
   detach_params(node);
   note_new_params(node);
 }

@@ -25,6 +25,8 @@ struct NodeRecord {
   static constexpr const char* kKind = "GraphNode";
 
   std::string describe() const;
+  /// `params`, for a reader that does not have the tree's lock.
+  Bundle current_params() const;
 
   CUgraphNode handle = nullptr;
   GraphRecord* graph = nullptr;
@@ -67,6 +69,10 @@ struct GraphTree final : Releasable, CaptureListener {
   ContextPointer context_for_new_node() const { return context ? context : ambient_context(); }
 
   std::mutex mutex;
+  /// Also held, briefly and never across a driver call, to write a node's `params` or `name`, or
+  /// `callback_nodes`.
+  std::mutex params_mutex;
+  std::vector<const NodeRecord*> callback_nodes;
   std::deque<GraphRecord> graphs;
   std::deque<NodeRecord> nodes;
   std::vector<SymbolPointer> inputs;

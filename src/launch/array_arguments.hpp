@@ -18,7 +18,8 @@ inline const ArrayRef* array_in(const Argument& argument) {
 
 /// True only where the driver need not be asked.
 inline bool is_surely_reachable(const ArrayRef& array, int device) {
-  return array.device_id == device && parked_resources.load(std::memory_order_relaxed) == 0;
+  return array.device_id == device && may_be_device_address(array.address) &&
+         parked_resources.load(std::memory_order_relaxed) == 0;
 }
 
 /// Throws unless `device`, whose context is current, can reach argument `index` of `kernel`.
@@ -26,6 +27,17 @@ inline void require_reachable(const ArrayRef& array, int device, std::string_vie
                               std::size_t index) {
   if (is_surely_reachable(array, device)) return;
   require_reachable(array, device, std::string{kernel} + ": argument " + std::to_string(index + 1));
+}
+
+/// Null unless the argument is a buffer.
+inline const Buffer* buffer_in(const Argument& argument) {
+  return argument.kind == Argument::Kind::Buffer ? static_cast<const Buffer*>(argument.data)
+                                                 : nullptr;
+}
+
+inline void add_argument(Ordering& order, const Argument& argument) {
+  if (const Buffer* buffer = buffer_in(argument)) order.add(*buffer);
+  if (const ArrayRef* array = array_in(argument)) add_array(order, *array);
 }
 
 }  // namespace cupola::detail

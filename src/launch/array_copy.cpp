@@ -206,7 +206,7 @@ class ArrayCopier {
 
 }  // namespace
 
-void ArrayView::copy_from(const ArrayView& source, const Stream& stream,
+void ArrayView::copy_from(const ArrayView& source, const Stream& given_stream,
                           const ArrayCopyOptions& options) const {
   if (is_read_only()) throw ValueError("the destination of the copy is read-only");
   if (!layout().is_unique()) throw ValueError("the destination of the copy overlaps itself");
@@ -221,6 +221,8 @@ void ArrayView::copy_from(const ArrayView& source, const Stream& stream,
   }
   const ArrayView from =
       source.view(source.layout().broadcast_to(layout().shape()), source.element());
+  const int device = ref().device_id >= 0 ? ref().device_id : from.ref().device_id;
+  const Stream stream = detail::stream_on(given_stream, device);
   const bool is_blocking = options.blocking.value_or(is_on_host(*this) || is_on_host(from));
   if (is_blocking || is_pageable(*this) || is_pageable(from)) {
     detail::StreamScope{stream}.refuse_capture("make a copy that waits, or uses pageable memory,");

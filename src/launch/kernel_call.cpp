@@ -23,10 +23,12 @@ KernelCall::KernelCall(const LaunchConfig& launch_config, Kernel kernel, Argumen
       references_.push_back(
           {i, detail::retained_by_graph(*static_cast<const Buffer*>(argument.data))});
     } else if (const ArrayRef* array = detail::array_in(argument)) {
-      const detail::ContextPointer context = detail::ambient_context();
+      const bool has_context = detail::current_context(detail::driver()) != nullptr;
+      const detail::ContextPointer context =
+          detail::context_on(has_context ? -1 : array->device_id);
       const detail::ContextScope scope{*context};
       detail::require_reachable(*array, context->device, state.name, i);
-      references_.push_back({i, detail::retain_array(*array)});
+      references_.push_back({i, detail::retained_by_graph(detail::retain_array(*array))});
     } else if (argument.kind == Kind::Symbol) {
       references_.push_back({i, *static_cast<const Symbol*>(argument.data)});
     } else if ((argument.kind == Kind::Address ||

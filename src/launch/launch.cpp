@@ -1,7 +1,5 @@
 #include <cupola/launch/launch.hpp>
 
-#include <algorithm>
-
 #include <cupola/launch/kernel_call.hpp>
 
 #include "code/code_state.hpp"
@@ -26,32 +24,49 @@ namespace {
   }
 }
 
-bool are_arrays_ready(Arguments arguments, const StreamScope& on) {
-  return std::ranges::all_of(arguments.list, [&](const Argument& argument) {
-    const ArrayRef* array = array_in(argument);
-    return !array || (is_surely_reachable(*array, on.context->device) && !must_wait(*array, on));
-  });
+[[gnu::always_inline]] inline bool are_settled(Arguments arguments, const StreamScope& on) {
+  for (const Argument& argument : arguments.list) {
+    if (const Buffer* buffer = buffer_in(argument)) {
+      if (!is_settled(*buffer, on)) return false;
+    } else if (const ArrayRef* array = array_in(argument)) {
+      if (!is_surely_reachable(*array, on.context->device) || !is_settled(*array, on)) return false;
+    }
+  }
+  return true;
 }
 
-/// For a launch that is captured, or whose arrays have to be looked up or waited for.
+/// The device whose default stream a launch means: the thread's, unless the operands are all
+/// elsewhere.
+[[gnu::noinline]] int device_of_operands(Arguments arguments) {
+  const int own = Device::current().id();
+  int first = -1;
+  for (const Argument& argument : arguments.list) {
+    int device = array_in(argument) ? array_in(argument)->device_id : -1;
+    if (const Buffer* buffer = buffer_in(argument)) device = buffer->device_id();
+    if (device == own) return own;
+    if (first < 0) first = device;
+  }
+  return first < 0 ? own : first;
+}
+
+/// For a launch that is captured, or whose operands have to be looked up or ordered.
 [[gnu::noinline]] void launch_with_care(const Stream& stream, const LaunchConfig& config,
                                         const Kernel& kernel, Arguments arguments,
-                                        const PackedArguments& packed) {
-  const StreamScope on{stream};
+                                        const PackedArguments& packed, const StreamScope& on) {
   if (packed.input) require_own_capture(on, packed.input->name);
   for (std::size_t i = 0; i < arguments.list.size(); ++i) {
     const ArrayRef* array = array_in(arguments.list[i]);
-    if (array) require_reachable(*array, on.context->device, kernel.name(), i);
+    if (!array || is_surely_reachable(*array, on.context->device)) continue;
+    const ContextScope scope{*on.context};
+    require_reachable(*array, on.context->device, kernel.name(), i);
   }
-  ProducerWaits waits{stream, on};
-  for (const Argument& argument : arguments.list) {
-    if (const ArrayRef* array = array_in(argument)) waits.wait_for(*array);
-  }
-  // Asked first, so that nothing can fail once the kernel has been queued.
-  const bool is_captured = on.is_capturing();
+  Ordering order{stream, on};
+  for (const Argument& argument : arguments.list) add_argument(order, argument);
+  std::optional<ContextScope> scope;
+  if (order.is_captured()) scope.emplace(*on.context);
   queue_kernel(on, config, kernel, packed.pointers);
-  if (is_captured) note_captured(on, KernelCall{config, kernel, arguments});
-  waits.finish();
+  if (scope) note_captured(on, KernelCall{config, kernel, arguments});
+  order.finish();
 }
 
 }  // namespace
@@ -63,10 +78,10 @@ bool are_arrays_ready(Arguments arguments, const StreamScope& on) {
                          Arguments arguments) {
   const detail::KernelState& state = detail::state_of(kernel);
   const detail::PackedArguments packed{state.signature, state.name, arguments.list};
-  const detail::StreamScope on{stream, detail::ContextNeed::ForDefaultStreams};
-  if (packed.input || (packed.has_arrays && !detail::are_arrays_ready(arguments, on)) ||
-      on.is_capturing()) [[unlikely]] {
-    return detail::launch_with_care(stream, config, kernel, arguments, packed);
+  const detail::StreamScope on{stream, [&] { return detail::device_of_operands(arguments); },
+                               detail::ContextNeed::ForDefaultStreams};
+  if (packed.input || !detail::are_settled(arguments, on) || on.is_capturing()) [[unlikely]] {
+    return detail::launch_with_care(stream, config, kernel, arguments, packed, on);
   }
   detail::queue_kernel(on, config, kernel, packed.pointers);
 }

@@ -61,7 +61,6 @@ class PackedArguments {
       pointers = (more_pointers_ = std::make_unique<void*[]>(count)).get();
     }
     for (std::size_t i = 0; i < count; ++i) {
-      has_arrays |= arguments[i].kind == Argument::Kind::Array;
       const void* bytes = quick_match(arguments[i], signature.parameters[i], slots[i]);
       if (!bytes) {
         bytes = convert_argument(arguments[i], signature.parameters[i], slots[i], kernel, i);
@@ -75,7 +74,6 @@ class PackedArguments {
   void** pointers = pointers_;
   /// The first graph input among them, if any.
   const SymbolState* input = nullptr;
-  bool has_arrays = false;
 
  private:
   /// The same as `convert_argument` for the commonest arguments, and null for the rest.

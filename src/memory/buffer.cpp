@@ -1,12 +1,46 @@
 #include <array>
 
+#include <cupola/memory/pool_memory_resource.hpp>
+
 #include "core/failure.hpp"
 #include "device/capture.hpp"
 #include "device/stream_state.hpp"
 #include "memory/buffer_state.hpp"
+#include "memory/buffer_users.hpp"
 
 namespace cupola {
 namespace detail {
+namespace {
+
+/// Guards each buffer's `stream` while the buffer has references.
+std::mutex freeing_stream_mutex;
+
+const void* queue_of(const StreamState& stream) {
+  if (!stream.is_default()) return stream.handle;
+  return stream.context ? stream.context->handle : nullptr;
+}
+
+std::optional<Stream> freeing_stream_of(const BufferState& root) {
+  const std::lock_guard lock{freeing_stream_mutex};
+  return root.stream;
+}
+
+/// A stream on which a free follows both `home` and `ends`. Making `home` wait would hold its later
+/// work up, so that is done only for a resource that may expect its own stream back.
+Stream stream_after(const BufferUsers::Ends& ends, const Stream& home, MemoryResource& resource) {
+  Stream chosen = home;
+  if (dynamic_cast<PoolMemoryResource*>(&resource)) {
+    const bool is_home_done = home.is_done();
+    if (is_home_done && ends.only_stream && ends.only_stream->context() == home.context())
+      return *ends.only_stream;
+    chosen = service_stream(Access::share(home.context()), ServiceStream::Freeing);
+    if (!is_home_done) chosen.wait(home);
+  }
+  for (const Event& end : ends.events) chosen.wait(end);
+  return chosen;
+}
+
+}  // namespace
 
 Stream stream_for_freeing(const Stream& stream) {
   const StreamState& state = state_of(stream);
@@ -15,14 +49,74 @@ Stream stream_for_freeing(const Stream& stream) {
   return default_stream_of(state.context ? state.context : ambient_context(), CU_STREAM_LEGACY);
 }
 
+BufferState::~BufferState() { delete known_users.load(std::memory_order_relaxed); }
+
+BufferUsers& BufferState::users() {
+  BufferUsers* present = known_users.load(std::memory_order_acquire);
+  if (present) return *present;
+  auto fresh = std::make_unique<BufferUsers>();
+  return known_users.compare_exchange_strong(present, fresh.get()) ? *fresh.release() : *present;
+}
+
+void BufferState::set_stream(Stream freeing) {
+  const void* queue = queue_of(state_of(freeing));
+  if (tracking == Tracking::None) tracking = Tracking::Streams;
+  if (tracking == Tracking::Streams) settled_queue.store(queue, std::memory_order_relaxed);
+  stream = std::move(freeing);
+}
+
+bool BufferState::is_freed_on(const StreamScope& on) const {
+  const std::lock_guard lock{freeing_stream_mutex};
+  return stream && queue_of(state_of(*stream)) == on.queue();
+}
+
 bool BufferState::free() {
-  if (!resource || size == 0) return true;
-  if (state_of(*stream).may_capture && !resource->is_capturable() && stream->is_capturing()) {
-    return false;
+  BufferUsers* others = known_users.load(std::memory_order_acquire);
+  if (!resource || size == 0) {
+    if (!others) return true;
+    // An owner frees its memory at once, so it is kept until the work has ended.
+    const RelaxedCapture relaxed;
+    const auto ends = others->take_ends();
+    return ends && ends->events.empty();
   }
+  const bool is_captured = state_of(*stream).may_capture && stream->is_capturing();
+  if (is_captured && !resource->is_capturable()) return false;
   const RelaxedCapture relaxed;
+  if (others && !is_captured) {
+    const auto ends = others->take_ends();
+    if (!ends) return false;
+    if (!ends->events.empty()) stream = stream_after(*ends, *stream, *resource);
+  }
   resource->deallocate(address, size, *stream);
   return true;
+}
+
+void hand_over(const Buffer& buffer, const Stream& consumer) {
+  BufferState& root = state_of(buffer).root();
+  // A capture cannot wait for work outside it, and nobody would join a consumer to one.
+  if (root.tracking == BufferState::Tracking::None || consumer.is_capturing()) return;
+  const RelaxedCapture relaxed;
+  if (const auto home = freeing_stream_of(root); home && *home != consumer && !home->is_capturing())
+    consumer.wait(*home);
+  if (BufferUsers* others = root.known_users.load()) {
+    for (const Event& event : others->progress()) consumer.wait(event);
+  }
+  const StreamState& state = state_of(consumer);
+  if (state.is_default()) return root.users().add_stream(stream_for_freeing(consumer));
+  if (state.is_owned || state.owner) return root.users().add_stream(consumer);
+  if (auto own = find_owned_stream(state.handle)) {
+    return root.users().add_stream(Access::wrap<Stream>(std::move(own)));
+  }
+  root.users().add_context(state.context);
+}
+
+void wait_for_uses(const Buffer& buffer) {
+  BufferState& root = state_of(buffer).root();
+  BufferUsers* users = root.known_users.load();
+  // A callback runs in its stream's order, and may not call the driver.
+  if (!users || root.tracking != BufferState::Tracking::EachUse || in_driver_callback()) return;
+  const RelaxedCapture relaxed;
+  for (const Event& event : users->progress()) event.sync();
 }
 
 std::string BufferState::describe() const {
@@ -64,6 +158,7 @@ Buffer Buffer::borrow(std::uintptr_t address, std::size_t size, Owner owner) {
   auto state = detail::make_state<detail::BufferState>();
   state->address = address;
   state->size = size;
+  if (owner) state->tracking = detail::BufferState::Tracking::Streams;
   state->owner = std::move(owner);
   return Buffer{std::move(state)};
 }
@@ -72,7 +167,9 @@ Buffer Buffer::adopt(std::uintptr_t address, std::size_t size,
                      std::shared_ptr<MemoryResource> resource, const Stream& stream) {
   if (!resource) throw ValueError("adopting memory needs the resource that will free it");
   Buffer buffer = borrow(address, size);
-  buffer.state_->stream = detail::stream_for_freeing(stream);
+  const bool has_device = state_of(stream).context != nullptr;
+  buffer.state_->set_stream(detail::stream_for_freeing(
+      has_device ? stream : detail::stream_on(stream, pointer_facts(address).device)));
   buffer.state_->resource = std::move(resource);
   return buffer;
 }
@@ -126,11 +223,21 @@ std::span<std::byte> Buffer::host_bytes() const {
   if (!is_host_accessible()) {
     throw ValueError("the buffer is not host-accessible: copy it to the host instead");
   }
+  detail::wait_for_uses(*this);
   return {reinterpret_cast<std::byte*>(handle()), size()};
 }
 
 void Buffer::set_deallocation_stream(const Stream& stream) const {
-  state_of(*this).root().stream = detail::stream_for_freeing(stream);
+  detail::BufferState& root = state_of(*this).root();
+  const Stream fresh = detail::stream_for_freeing(
+      state_of(stream).context ? stream : detail::stream_on(stream, device_id()));
+  // Work on the old one went unrecorded. This copy also outlasts the lock.
+  const std::optional<Stream> old = detail::freeing_stream_of(root);
+  if (!old) return root.owner ? root.users().add_stream(fresh) : void();
+  if (*old != fresh && !old->is_capturing())
+    root.users().add_event(*old, detail::StreamScope{*old});
+  const std::lock_guard lock{detail::freeing_stream_mutex};
+  root.set_stream(fresh);
 }
 
 }  // namespace cupola

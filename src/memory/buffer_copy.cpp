@@ -3,7 +3,8 @@
 #include "core/failure.hpp"
 #include "device/capture.hpp"
 #include "device/stream_state.hpp"
-#include "memory/buffer_state.hpp"
+#include "device/waiting.hpp"
+#include "memory/ordering.hpp"
 
 namespace cupola {
 
@@ -19,6 +20,11 @@ void require_same_size(std::size_t destination, std::size_t source) {
     detail::fail<ValueError>("buffer sizes mismatch: the source has {} bytes, the destination {}",
                              source, destination);
   }
+}
+
+/// The device whose default stream an operation on these means.
+auto device_among(const Buffer& first, const Buffer& second) {
+  return [&] { return first.device_id() >= 0 ? first.device_id() : second.device_id(); };
 }
 
 Buffer allocate_like(const Buffer& buffer, const Stream& stream) {
@@ -38,11 +44,13 @@ void fill_with(const Buffer& buffer, std::uint32_t value, unsigned width, const 
     detail::fail<ValueError>("the buffer's size ({}) and address must be divisible by {}",
                              state.size, width);
   }
-  const StreamScope on{stream};
+  const StreamScope on{stream, device_among(buffer, buffer)};
   if (input) detail::require_own_capture(on, input->name());
   const std::size_t count = state.size / width;
   if (count == 0) return;
   const std::uintptr_t address = address_on(on, buffer);
+  detail::Ordering order{stream, on};
+  order.add(buffer);
   if (width == 1) on.cuda.cuMemsetD8Async(address, value, count, on.handle);
   if (width == 2) on.cuda.cuMemsetD16Async(address, value, count, on.handle);
   if (width == 4) on.cuda.cuMemsetD32Async(address, value, count, on.handle);
@@ -50,6 +58,7 @@ void fill_with(const Buffer& buffer, std::uint32_t value, unsigned width, const 
     note_captured(on, detail::CapturedFill{retained_by_graph(buffer), value, width,
                                            input ? std::optional{*input} : std::nullopt});
   }
+  order.finish();
 }
 
 }  // namespace
@@ -83,12 +92,18 @@ void Buffer::fill(const ScalarInput& value, const Stream& stream) const {
 
 void Buffer::copy_from(const Buffer& source, const Stream& stream) const {
   require_same_size(state_of(*this).size, state_of(source).size);
-  const StreamScope on{stream};
+  const StreamScope on{stream, device_among(*this, source)};
   if (size() == 0) return;
-  on.cuda.cuMemcpyAsync(address_on(on, *this), address_on(on, source), size(), on.handle);
+  const std::uintptr_t to = address_on(on, *this);
+  const std::uintptr_t from = address_on(on, source);
+  detail::Ordering order{stream, on};
+  order.add(*this);
+  order.add(source);
+  on.cuda.cuMemcpyAsync(to, from, size(), on.handle);
   if (on.is_capturing()) {
     note_captured(on, detail::CapturedCopy{retained_by_graph(*this), retained_by_graph(source)});
   }
+  order.finish();
 }
 
 void Buffer::copy_to(const Buffer& destination, const Stream& stream) const {
@@ -109,26 +124,37 @@ Buffer Buffer::copy(const Stream& stream, const CopyOptions& options) const {
 
 void Buffer::copy_from(std::span<const std::byte> source, const Stream& stream) const {
   require_same_size(state_of(*this).size, source.size());
-  const StreamScope on{stream};
+  const StreamScope on{stream, device_among(*this, *this)};
   on.refuse_capture("copy from host memory that is not a Buffer");
   if (source.empty()) return;
   const auto address = reinterpret_cast<std::uintptr_t>(source.data());
   // The driver takes its own copy of pageable memory on the way to a device. Otherwise it reads
   // the source later.
   const bool is_staged = !detail::pointer_facts(address).is_known && !is_host_accessible();
-  on.cuda.cuMemcpyAsync(address_on(on, *this), address, source.size(), on.handle);
+  const std::uintptr_t to = address_on(on, *this);
+  detail::Ordering order{stream, on};
+  order.add(*this);
+  // An interrupt must come before the copy is queued, since the source may go once this returns.
+  constexpr std::size_t kSurelyBlocking = std::size_t{16} << 20;
+  if (!is_staged || source.size() >= kSurelyBlocking) detail::wait_interruptibly(on);
+  on.cuda.cuMemcpyAsync(to, address, source.size(), on.handle);
+  order.finish();
   if (!is_staged) on.cuda.cuStreamSynchronize(on.handle);
 }
 
 void Buffer::copy_to(std::span<std::byte> destination, const Stream& stream) const {
   require_same_size(destination.size(), state_of(*this).size);
-  {
-    const StreamScope on{stream};
-    on.refuse_capture("copy to host memory that is not a Buffer");
-    const auto address = reinterpret_cast<std::uintptr_t>(destination.data());
-    if (size() > 0) on.cuda.cuMemcpyAsync(address, address_on(on, *this), size(), on.handle);
-  }
-  stream.sync();
+  const StreamScope on{stream, device_among(*this, *this)};
+  on.refuse_capture("copy to host memory that is not a Buffer");
+  const std::uintptr_t from = size() > 0 ? address_on(on, *this) : 0;
+  // This call outlasts the copy, so only a producer matters, and need not wait in turn.
+  if (const detail::Producer& producer = state_of(*this).root().producer)
+    detail::Ordering{stream, on}.add(producer);
+  detail::wait_interruptibly(on);
+  const auto address = reinterpret_cast<std::uintptr_t>(destination.data());
+  if (size() > 0) on.cuda.cuMemcpyAsync(address, from, size(), on.handle);
+  on.cuda.cuStreamSynchronize(on.handle);
+  detail::safe_point();
 }
 
 }  // namespace cupola

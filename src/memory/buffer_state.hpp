@@ -3,6 +3,7 @@
 #include <atomic>
 #include <optional>
 
+#include <cupola/device/foreign_stream.hpp>
 #include <cupola/memory/buffer.hpp>
 
 #include "core/access.hpp"
@@ -11,7 +12,20 @@
 
 namespace cupola::detail {
 
+class BufferUsers;
 class StreamScope;
+
+/// The stream of the library whose array a buffer is.
+struct Producer {
+  /// Null has `query` asked.
+  CUstream_st* stream = nullptr;
+  StreamQuery query{};
+  /// The array's; -1 for memory of no one device.
+  int device = -1;
+
+  explicit operator bool() const { return stream || query; }
+  friend bool operator==(const Producer&, const Producer&) = default;
+};
 
 /// How many resources are parked. While none is, no buffer needs to be looked at.
 inline std::atomic<int> parked_resources{0};
@@ -21,6 +35,7 @@ struct BufferState final : Releasable {
 
   // NOLINTNEXTLINE(modernize-use-equals-default): the default would first zero it all, slowly.
   BufferState() {}
+  ~BufferState() override;
 
   bool free() override;
   std::string describe() const override;
@@ -37,6 +52,12 @@ struct BufferState final : Releasable {
   }
   [[noreturn]] void refuse_parked() const;
 
+  /// Made on first use, since most buffers stay on one stream.
+  BufferUsers& users();
+  /// Has it freed on `freeing`, whose work on it then needs no record.
+  void set_stream(Stream freeing);
+  bool is_freed_on(const StreamScope& on) const;
+
   std::uintptr_t address = 0;
   std::size_t size = 0;
   /// Its resource's flag, if that can be parked.
@@ -47,6 +68,21 @@ struct BufferState final : Releasable {
   Owner owner;
   std::shared_ptr<BufferState> whole;
   bool is_mapped = false;
+
+  enum class Tracking : std::uint8_t {
+    /// Nothing is freed with it, or its producer's stream waits for its uses.
+    None,
+    /// It is freed after the work of each stream that has used it.
+    Streams,
+    /// The host also waits for each use before it is given the memory.
+    EachUse,
+  };
+  Tracking tracking = Tracking::None;
+  /// A `StreamScope::queue` whose work on it needs no further record. It is all that a launch on
+  /// one stream looks at.
+  std::atomic<const void*> settled_queue{nullptr};
+  std::atomic<BufferUsers*> known_users{nullptr};
+  Producer producer;
 
   /// For a graph's input, which has a size but no memory.
   std::shared_ptr<const SymbolState> input;
@@ -65,6 +101,11 @@ std::uintptr_t address_on(const StreamScope& on, const Buffer& buffer);
 
 /// A stream that means the same thing later, on any thread and under any context.
 Stream stream_for_freeing(const Stream& stream);
+
+/// Orders `consumer` after the work queued on the buffer, and counts it among its users.
+void hand_over(const Buffer& buffer, const Stream& consumer);
+/// Waits for the work queued on memory of a pinned pool.
+void wait_for_uses(const Buffer& buffer);
 
 /// What `note_captured` is told of a buffer's operations.
 struct CapturedCopy {

@@ -6,6 +6,7 @@
 #include "memory/batch.hpp"
 #include "memory/buffer_state.hpp"
 #include "memory/native_location.hpp"
+#include "memory/ordering.hpp"
 
 namespace cupola {
 namespace {
@@ -70,7 +71,7 @@ void copy_batch(const Stream& stream, std::span<const Buffer> sources,
   if (options.empty()) options = {&kDefault, 1};
   detail::require_one_or_each("copy_batch", "options", options.size(), count);
 
-  const detail::StreamScope on{stream};
+  const detail::StreamScope on{stream, [&] { return destinations[0].device_id(); }};
   if (on.handle == CU_STREAM_LEGACY) {
     throw TypeError(
         "a batch, or a copy with options, cannot go on LEGACY_DEFAULT_STREAM: use any other");
@@ -99,9 +100,13 @@ void copy_batch(const Stream& stream, std::span<const Buffer> sources,
   }
   refuse_dependent_copies(sources, destinations);
   if (sizes.empty()) return;
+  detail::Ordering order{stream, on};
+  for (const Buffer& source : sources) order.add(source);
+  for (const Buffer& destination : destinations) order.add(destination);
   on.cuda.cuMemcpyBatchAsync(to.data(), from.data(), sizes.data(), sizes.size(),
                              attributes.values.data(), attributes.firsts.data(),
                              attributes.values.size(), on.handle);
+  order.finish();
 }
 
 void Buffer::copy_from(const Buffer& source, const Stream& stream,

@@ -7,6 +7,7 @@
 #include "memory/batch.hpp"
 #include "memory/buffer_state.hpp"
 #include "memory/native_location.hpp"
+#include "memory/ordering.hpp"
 
 namespace cupola {
 namespace {
@@ -53,7 +54,7 @@ class ManagedRange {
   const Buffer& buffer_;
   bool has_pages_;
   detail::RelaxedCapture relaxed_;
-  detail::ContextScope scope_{*detail::ambient_context()};
+  detail::ContextScope scope_{*detail::any_context()};
 };
 
 enum class Migration { Prefetch, Discard, Both };
@@ -79,10 +80,13 @@ void migrate_batch(const char* call, Migration migration, const Stream& stream,
   }
   if (sizes.empty()) return;
 
+  detail::Ordering order{stream, on};
+  for (const Buffer& buffer : buffers) order.add(buffer);
   const auto queue = [&](const auto& function, auto... rest) {
     function.check(
         function.attempt(addresses.data(), sizes.data(), sizes.size(), rest..., 0, on.handle), call,
         on.handle == CU_STREAM_LEGACY ? "Use a stream other than the legacy default one" : "");
+    order.finish();
   };
   if (migration == Migration::Discard) return queue(on.cuda.cuMemDiscardBatchAsync);
   queue(migration == Migration::Both ? on.cuda.cuMemDiscardAndPrefetchBatchAsync
@@ -96,7 +100,10 @@ void ManagedBuffer::prefetch(const Location& location, const Stream& stream) con
   const detail::StreamScope on{stream};
   on.refuse_capture("prefetch or discard");
   if (!has_managed_pages("prefetch", *this)) return;
+  detail::Ordering order{stream, on};
+  order.add(*this);
   on.cuda.cuMemPrefetchAsync(handle(), size(), detail::to_native(location), 0, on.handle);
+  order.finish();
 }
 
 void ManagedBuffer::discard(const Stream& stream) const {

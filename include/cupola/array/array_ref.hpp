@@ -5,10 +5,11 @@
 
 #include <cupola/array/dlpack.hpp>
 #include <cupola/core/handle.hpp>
-
-struct CUstream_st;
+#include <cupola/device/foreign_stream.hpp>
 
 namespace cupola {
+
+class Buffer;
 
 /// What a launch needs to know of another library's array. It owns nothing, and costs no
 /// allocation; `ArrayView` is the form to keep.
@@ -22,13 +23,17 @@ struct ArrayRef {
   dlpack::DataType element;
   /// In C order.
   bool is_contiguous;
-  /// Whether `producer` must in turn wait for the launch.
-  bool holds_up_producer;
+  /// Whether the launch's stream has been made to wait for `producer` already.
+  bool is_waited_for;
   /// The GPU whose memory it is; -1 has the driver asked.
   int device_id;
-  /// The stream that may still be working on it, which the launch will wait for. Null is none:
-  /// the legacy default stream is `CU_STREAM_LEGACY`.
+  /// The stream of the array's library. The launch waits for it, and it then waits for the launch.
+  /// Null is none: the legacy default stream is `CU_STREAM_LEGACY`.
   CUstream_st* producer;
+  /// Stands in for a null `producer`, and is what a graph asks at each of its launches.
+  StreamQuery producer_query;
+  /// The buffer that the array lies in, if it is Cupola's own memory.
+  const Buffer* buffer;
   /// Called with `source` if a graph has to keep the array alive. May be null.
   Owner (*retain)(const void* source);
   const void* source;

@@ -36,6 +36,7 @@ struct DataType {
 
   /// In whole bytes.
   constexpr std::size_t size() const { return (std::size_t{bits} * lanes + 7) / 8; }
+  constexpr bool fills_whole_bytes() const { return bits * lanes % 8 == 0; }
   friend bool operator==(DataType, DataType) = default;
 };
 
@@ -61,6 +62,9 @@ struct ManagedTensor {
 
 struct ManagedTensorVersioned {
   static constexpr std::uint64_t kReadOnly = 1;
+  static constexpr std::uint64_t kIsCopied = 2;
+  /// Each element narrower than a byte has a byte to itself. Without this flag they are packed.
+  static constexpr std::uint64_t kIsPadded = 4;
 
   Version version;
   void* context;

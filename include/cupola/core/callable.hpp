@@ -24,6 +24,8 @@ class Callable {
 
   void operator()(Args... args) const { invoke_(target_.get(), std::move(args)...); }
   explicit operator bool() const noexcept { return target_ != nullptr; }
+  /// How many copies share it.
+  long use_count() const noexcept { return target_.use_count(); }
 
   /// The wrapped callable if it is an `F`, else null.
   template <class F>

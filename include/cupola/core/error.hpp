@@ -15,6 +15,8 @@ struct ErrorDetails {
   int code = 0;
   std::string call;
   std::string log;
+  /// For a fault of the device, which every later call meets again: whether one has met it before.
+  bool is_repeated_fault = false;
 };
 
 /// The base of everything Cupola throws. A call that throws has changed nothing.

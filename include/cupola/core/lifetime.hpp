@@ -16,6 +16,10 @@ struct Embedding {
   void (*relock)(void*) = nullptr;
   /// Asks for a call of `run_deferred_releases` soon. Runs on any thread and must not block.
   void (*request_releases)() = nullptr;
+  /// Whether this thread's waits can be interrupted, as by Ctrl-C. If so, a long one calls
+  /// `check_interrupt` now and then, which throws to end it.
+  bool (*is_interruptible)() = nullptr;
+  void (*check_interrupt)() = nullptr;
 };
 
 /// To be called once, before the library is used.

@@ -29,12 +29,16 @@ class Stream : public Handle<detail::StreamState> {
   /// Wraps a stream that someone else destroys; `owner` is kept alive with it.
   static Stream borrow(CUstream_st* handle, Owner owner = {});
 
-  /// The default streams of whichever device is `Device::current()` at each use.
+  /// At each use, the default streams of the device that the operands are on. Where those say
+  /// nothing, it is `Device::current()`.
   static Stream legacy_default();
   static Stream per_thread_default();
   /// The legacy default stream of `device`, or its per-thread one if the environment sets
   /// `CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM`.
   static Stream default_for(Device device);
+
+  /// The same stream, except that a default one with no device becomes that of `device`.
+  Stream on(Device device) const;
 
   /// Null once closed.
   CUstream_st* handle() const noexcept;
@@ -44,6 +48,11 @@ class Stream : public Handle<detail::StreamState> {
   int priority() const;
   /// Whether work is being recorded into a graph, by Cupola or by anyone else.
   bool is_capturing() const;
+
+  /// Whether work on another library's array waits for that library's stream, and has that stream
+  /// wait in turn. Turn it off only to order them by hand.
+  bool orders_arrays() const;
+  void set_orders_arrays(bool is_ordering) const;
 
   /// Marks the end of the work queued so far, with a new event or with `event`.
   Event record(EventOptions options = {}) const;

@@ -22,8 +22,8 @@ struct Binding {
 
 /// A graph that is ready to run. It, and each launch of it, keeps what it uses alive.
 ///
-/// Updates and bindings affect later launches only. Like them, launching needs the caller's own
-/// lock if several threads do it.
+/// Updates and bindings affect later launches only. Threads may share it: each launch
+/// gets the inputs that it names.
 class Graph : public Handle<detail::ExecutableState> {
  public:
   /// Binds inputs and queues the graph. Bindings persist, and only nodes whose inputs changed are
@@ -55,8 +55,7 @@ class Graph : public Handle<detail::ExecutableState> {
   void set_enabled(const GraphNode& node, bool is_enabled) const;
   bool is_enabled(const GraphNode& node) const;
 
-  /// Null once closed. Since Cupola cannot see launches made through it, what later per-node
-  /// updates replace is kept until the graph has gone.
+  /// Null once closed.
   CUgraphExec_st* handle() const noexcept;
   /// Needs a driver for CUDA 13.1.
   unsigned id() const;

@@ -17,14 +17,13 @@ struct CopyOptions;
 
 /// Untyped memory that a device can reach.
 ///
-/// The last reference frees it in the order of the stream it was allocated on. If another stream
-/// may still be using it, make that one the deallocation stream.
+/// The last reference frees it, after the work that any stream has been given on it.
 class Buffer : public Handle<detail::BufferState> {
  public:
   /// Allocates from the default resource of the stream's device.
   Buffer(std::size_t size, const Stream& stream);
 
-  /// Wraps memory that someone else frees; `owner` is kept alive with it.
+  /// Wraps memory that someone else frees; `owner` is kept alive with it, and with its work.
   static Buffer borrow(std::uintptr_t address, std::size_t size, Owner owner = {});
   /// Takes over memory that `resource` will be asked to free, on `stream`.
   static Buffer adopt(std::uintptr_t address, std::size_t size,
@@ -47,7 +46,8 @@ class Buffer : public Handle<detail::BufferState> {
 
   /// A view of `size` bytes from `offset` on, which keeps the whole alive.
   Buffer slice(std::size_t offset, std::size_t size) const;
-  /// The memory itself. Throws unless the host can reach it.
+  /// The memory itself. Throws unless the host can reach it. Memory of a pinned pool is returned
+  /// once the work queued on it has ended.
   std::span<std::byte> host_bytes() const;
 
   /// Queues writing a pattern of 1, 2 or 4 bytes over the whole buffer.
@@ -72,6 +72,7 @@ class Buffer : public Handle<detail::BufferState> {
   void copy_from(std::span<const std::byte> source, const Stream& stream) const;
   void copy_to(std::span<std::byte> destination, const Stream& stream) const;
 
+  /// For work that Cupola does not see, such as a kernel that was given the bare address.
   void set_deallocation_stream(const Stream& stream) const;
 
   friend bool operator==(const Buffer& a, const Buffer& b) noexcept {

@@ -43,16 +43,37 @@ bool has_cuda_interface(nb::handle object);
 /// Whether it speaks any that needs no look at the instance.
 bool is_array_type(nb::handle object);
 
-/// The producer's current stream, or null for memory that is not a GPU's.
-CUstream_st* current_stream_of(const ExchangeApi& api, dlpack::Device device);
-/// Refuses a tensor whose memory is not its values, which the table does not say.
-void refuse_lazy_conjugate(nb::handle object, dlpack::DataType element);
+/// How to ask each kind of library for the stream that it is working on.
+StreamQuery query_of(const ExchangeApi& api);
+StreamQuery query_of_cuda_interface(nb::handle object);
+/// Empty unless the object is an array of CuPy's, whose DLPack export does not name its stream.
+StreamQuery query_of_cupy(nb::handle object);
+/// What the `stream` entry of a `__cuda_array_interface__` means.
+CUstream_st* stream_named_by(const nb::dict& interface);
+/// Another library's stream, as its number alone. The result keeps it alive if its owner is found.
+Stream borrow_consumer(Consumer consumer);
 
-/// An array that has been read, and the stream that its user must still wait for, if any.
+constexpr bool has_streams(dlpack::DeviceType type) {
+  return type == dlpack::DeviceType::Cuda || type == dlpack::DeviceType::CudaManaged;
+}
+/// Whether the type, or one of its bases, has a name that starts so.
+bool is_of_type(nb::handle object, std::string_view prefix);
+
+/// Refuses a tensor that is negated or conjugated in name only, which DLPack does not say.
+void refuse_lazy_tensor(nb::handle object, dlpack::DataType element);
+/// Refuses a bytes-like object, or a NumPy dtype, that holds objects or big-endian numbers.
+void require_plain_values(nb::handle object, std::string_view what);
+void require_plain_dtype(nb::handle dtype, std::string_view what);
+
+/// An array that has been read, and what `ArrayRef` wants to know of its library's stream.
 struct ReadArray {
+  /// The view, with its uses ordered against that stream.
+  ArrayView ordered_view() const;
+
   ViewObject object;
   CUstream_st* producer = nullptr;
-  bool holds_up_producer = false;
+  StreamQuery query{};
+  bool is_waited_for = false;
 };
 
 ReadArray read_through_exchange_api(const ExchangeApi& api, nb::handle object);
@@ -74,6 +95,9 @@ StridedLayout::Numbers to_numbers(nb::handle sequence);
 NumberTuple to_number_tuple(std::span<const std::int64_t> numbers, std::int64_t factor = 1);
 /// None if they were left to follow from C order.
 std::optional<NumberTuple> strides_of(const StridedLayout& layout, std::size_t factor);
+
+/// Makes the array ready for another library's stream, or for the host if it is in host memory.
+void hand_over(const ArrayView& view, Consumer consumer);
 
 void bind_layout(nb::module_& module);
 /// Gives `Buffer` and `StridedMemoryView` their `__dlpack__` and `__dlpack_device__`.

@@ -44,10 +44,7 @@ AnyObject export_dlpack(const Exporter& self, std::optional<Consumer> stream,
   }
   const Consumer consumer = stream.value_or(kLegacyConsumer);
   if (consumer < kNoConsumer) throw ValueError("stream must be a stream's handle, -1 or None");
-  if (consumer != kNoConsumer && view.device().type == dlpack::DeviceType::Cuda) {
-    without_gil(
-        [&] { view.hand_over_to(Stream::borrow(reinterpret_cast<CUstream_st*>(consumer))); });
-  }
+  hand_over(view, consumer);
   try {
     return max_version && max_version->first >= 1 ? to_capsule(view.to_dlpack())
                                                   : to_capsule(view.to_unversioned_dlpack());
@@ -69,6 +66,16 @@ void define_export(nb::handle type) {
 }
 
 }  // namespace
+
+void hand_over(const ArrayView& view, Consumer consumer) {
+  if (consumer == kNoConsumer) return;
+  if (view.device().type == dlpack::DeviceType::CudaHost) {
+    without_gil([&] { view.hand_over_to_host(); });
+  } else if (has_streams(view.device().type)) {
+    const Stream stream = borrow_consumer(consumer);
+    without_gil([&] { view.hand_over_to(stream); });
+  }
+}
 
 void bind_dlpack_export(nb::module_& module) {
   define_export<Buffer>(module.attr("Buffer"));

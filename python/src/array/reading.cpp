@@ -29,14 +29,10 @@ const ProtocolNames& protocol() {
   return all;
 }
 
-bool has_streams(DeviceType type) {
-  return type == DeviceType::Cuda || type == DeviceType::CudaManaged;
-}
-
 /// What `__dlpack__` is given as its stream.
 nb::object stream_for(nb::handle object, Consumer consumer) {
   // NumPy has no streams, even for managed memory.
-  if (type_attribute(object, protocol().host_interface)) return nb::none();
+  if (is_of_type(object, "numpy.ndarray")) return nb::none();
   const nb::object device = object.attr(nb::handle{protocol().dlpack_device})();
   if (!has_streams(DeviceType{nb::cast<int>(nb::int_{device[0]})})) return nb::none();
   // JAX hands -1 to the driver as if it were a stream. Given none, it waits for the array.
@@ -46,8 +42,7 @@ nb::object stream_for(nb::handle object, Consumer consumer) {
   return nb::int_{consumer};
 }
 
-nb::object request_capsule(nb::handle object, Consumer consumer) {
-  const nb::object stream = stream_for(object, consumer);
+nb::object request_capsule(nb::handle object, nb::handle stream) {
   PyObject* arguments[] = {object.ptr(), stream.ptr(), protocol().version};
   const auto ask = [&](PyObject* keywords) {
     return run_python(
@@ -76,8 +71,7 @@ ArrayView view_of_capsule(nb::handle capsule, nb::handle exporter) {
     if (managed->version.major != dlpack::kVersion.major) {
       raise_buffer_error("DLPack " + std::to_string(managed->version.major) + " is not supported");
     }
-    return ArrayView::borrow(managed->tensor, std::move(owner),
-                             (managed->flags & Versioned::kReadOnly) != 0);
+    return ArrayView::borrow(*managed, std::move(owner));
   }
   const auto* managed = capsule_content<dlpack::ManagedTensor>(capsule, "dltensor");
   if (!managed) raise_buffer_error("__dlpack__ did not return an unused DLPack capsule");
@@ -88,7 +82,7 @@ ArrayView view_of_capsule(nb::handle capsule, nb::handle exporter) {
 std::pair<dlpack::DataType, std::size_t> parse_typestr(std::string_view text) {
   std::size_t size = 0;
   if (text.size() > 2) std::from_chars(text.data() + 2, text.data() + text.size(), size);
-  if (size == 0 || (text[0] == '>' && size > 1)) {
+  if (size == 0 || text[1] == 'O' || (text[0] == '>' && (size > 1 || text[1] == 'U'))) {
     raise_buffer_error("elements of type '" + std::string{text} + "' cannot be used on a GPU");
   }
   if (text[1] == 'U') size *= 4;
@@ -112,6 +106,7 @@ ViewObject view_of_interface(nb::handle object, const nb::dict& interface,
   if (element == dlpack::kUntyped) {
     // A typestr cannot spell a record's fields, or a type such as bfloat16.
     const nb::object own = nb::getattr(object, "dtype", nb::none());
+    require_plain_dtype(own, "the array");
     if (nb::hasattr(own, "fields")) element = element_of(dtype = own);
   }
   StridedLayout::Numbers shape = to_numbers(interface["shape"]);
@@ -126,6 +121,20 @@ ViewObject view_of_interface(nb::handle object, const nb::dict& interface,
             return ArrayView::borrow(address, std::move(layout), options, owner, device);
           }),
           nb::borrow(object), dtype};
+}
+
+/// Cupola's own objects know more of their streams than a capsule can say.
+std::optional<ViewObject> view_of_own(nb::handle object) {
+  if (const auto* other = instance_of<ViewObject>(object)) {
+    return ViewObject{other->get(), nb::borrow(object), other->dtype};
+  }
+  const auto buffer = copy_of<Buffer>(object);
+  if (!buffer) return std::nullopt;
+  // With its stride spelled out, as in its DLPack export.
+  StridedLayout layout{{static_cast<std::int64_t>(buffer->size())}, {1}, 1};
+  const ArrayViewOptions options{.element = dlpack::to_data_type(DType::Int8)};
+  return ViewObject{without_gil([&] { return ArrayView{*buffer, std::move(layout), options}; }),
+                    nb::borrow(object)};
 }
 
 nb::dict interface_of(nb::handle object, PyObject* name) {
@@ -175,19 +184,15 @@ bool is_array_type(nb::handle object) {
          type_attribute(object, protocol().cuda_interface);
 }
 
-CUstream_st* current_stream_of(const ExchangeApi& api, dlpack::Device device) {
-  if (!has_streams(device.type)) return nullptr;
-  void* stream = nullptr;
-  if (api.current_stream(device.type, device.id, &stream) != 0) nb::raise_python_error();
-  return stream ? static_cast<CUstream_st*>(stream)
-                : reinterpret_cast<CUstream_st*>(kLegacyConsumer);
+bool is_of_type(nb::handle object, std::string_view prefix) {
+  for (const PyTypeObject* type = Py_TYPE(object.ptr()); type; type = type->tp_base) {
+    if (std::string_view{type->tp_name}.starts_with(prefix)) return true;
+  }
+  return false;
 }
 
-void refuse_lazy_conjugate(nb::handle object, dlpack::DataType element) {
-  if (element.code != dlpack::TypeCode::Complex || !nb::hasattr(object, "is_conj")) return;
-  if (nb::bool_{object.attr("is_conj")()}) {
-    raise_buffer_error("the tensor is conjugated in name only: call resolve_conj() first");
-  }
+ArrayView ReadArray::ordered_view() const {
+  return producer || query ? object.get().produced_on(producer, query) : object.get();
 }
 
 ReadArray read_through_exchange_api(const ExchangeApi& api, nb::handle object) {
@@ -198,21 +203,34 @@ ReadArray read_through_exchange_api(const ExchangeApi& api, nb::handle object) {
                               if (self->deleter) self->deleter(self);
                             }};
   const ArrayView view = view_of_capsule(capsule, object);
-  refuse_lazy_conjugate(object, view.element());
-  return {{view, nb::borrow(object)}, current_stream_of(api, view.device())};
+  refuse_lazy_tensor(object, view.element());
+  return {.object = {view, nb::borrow(object)},
+          .query = has_streams(view.device().type) ? query_of(api) : StreamQuery{}};
 }
 
 ReadArray read_through_dlpack(nb::handle object, Consumer consumer) {
-  return {{view_of_capsule(request_capsule(object, consumer), object), nb::borrow(object)}};
+  if (std::optional<ViewObject> own = view_of_own(object)) {
+    hand_over(own->get(), consumer);
+    return {std::move(*own)};
+  }
+  // A library that can be asked for its stream is ordered both ways by Cupola itself.
+  const StreamQuery query = query_of_cupy(object);
+  const nb::object stream = query ? nb::int_{kNoConsumer} : stream_for(object, consumer);
+  ReadArray array{{view_of_capsule(request_capsule(object, stream), object), nb::borrow(object)}};
+  const ArrayView& view = array.object.get();
+  if (is_of_type(object, "torch._C.")) refuse_lazy_tensor(object, view.element());
+  if (!has_streams(view.device().type) || is_of_type(object, "numpy.ndarray")) return array;
+  array.query = query;
+  array.producer = query ? nullptr : kAnyStream;
+  array.is_waited_for = !query && consumer != kNoConsumer;
+  return array;
 }
 
 ReadArray read_cuda_interface(nb::handle object) {
   const nb::dict interface = interface_of(object, protocol().cuda_interface);
-  const nb::object stream = interface.get("stream", nb::none());
-  auto* producer = stream.is_none() ? nullptr : to_handle<CUstream_st*>(stream);
-  if (!stream.is_none() && !producer)
-    raise_buffer_error("the array's stream is 0, which is ambiguous");
-  return {view_of_interface(object, interface, std::nullopt), producer, true};
+  CUstream_st* producer = stream_named_by(interface);
+  return {view_of_interface(object, interface, std::nullopt), producer,
+          query_of_cuda_interface(object)};
 }
 
 ReadArray read_host_interface(nb::handle object) {
@@ -224,13 +242,18 @@ ReadArray read_array(nb::handle object, Consumer consumer) {
   if (const ExchangeApi* api = exchange_api_of(object))
     return read_through_exchange_api(*api, object);
   if (has_dlpack(object)) {
+    const auto has_other = [&] {
+      return has_cuda_interface(object) || nb::hasattr(object, protocol().host_interface);
+    };
     try {
       return read_through_dlpack(object, consumer);
     } catch (nb::python_error& error) {
       // DLPack has no records, which the interfaces have.
-      const bool has_other =
-          has_cuda_interface(object) || nb::hasattr(object, protocol().host_interface);
-      if (!has_other || !error.matches(PyExc_BufferError)) throw;
+      if (!error.matches(PyExc_BufferError) || is_of_type(object, "torch._C.") || !has_other())
+        throw;
+    } catch (const Error& error) {
+      // Such as CuPy's strides for a reversed array, which wrap around.
+      if (error.domain() != ErrorDomain::Cupola || !has_other()) throw;
     }
   }
   if (has_cuda_interface(object)) return read_cuda_interface(object);

@@ -9,7 +9,8 @@ namespace {
 using dlpack::DeviceType;
 using StreamNumber = std::optional<AddressLike>;
 
-/// Reads an array for use on a stream, and orders that stream after the array's producer.
+/// Reads an array for use on a stream, and orders that stream after the array's producer. Later
+/// uses of the view are ordered both ways.
 template <class Read>
 ViewObject view_for(const StreamNumber& stream, Read read) {
   // 0 is the legacy stream to the driver, but the protocols forbid it.
@@ -21,11 +22,15 @@ ViewObject view_for(const StreamNumber& stream, Read read) {
   if (!stream && view.device().type != DeviceType::CudaHost) {
     raise_buffer_error("stream=None is ambiguous with view(): pass a stream's handle, or -1");
   }
-  if (array.producer && consumer != kNoConsumer) {
+  if (consumer == kNoConsumer || (!array.producer && !array.query)) return std::move(array.object);
+  if (!array.is_waited_for) {
+    CUstream_st* producer =
+        array.producer ? array.producer : array.query.ask(array.query.library, view.device().id);
     without_gil([&] {
-      view.take_over_from(array.producer, Stream::borrow(reinterpret_cast<CUstream_st*>(consumer)));
+      view.take_over_from(producer, Stream::borrow(reinterpret_cast<CUstream_st*>(consumer)));
     });
   }
+  array.object.view = array.ordered_view();
   return std::move(array.object);
 }
 
@@ -45,7 +50,10 @@ ViewObject from_cuda_interface(const AnyObject& object, const StreamNumber& stre
 }
 
 nb::object to_numpy_dtype(nb::handle dtype) {
-  return dtype.is_none() ? nb::none() : package_attribute("numpy", "dtype")(dtype);
+  if (dtype.is_none()) return nb::none();
+  nb::object result = package_attribute("numpy", "dtype")(dtype);
+  require_plain_dtype(result, "dtype");
+  return result;
 }
 
 AnyObject dtype_of_view(const ViewObject& self) {
@@ -54,10 +62,11 @@ AnyObject dtype_of_view(const ViewObject& self) {
   return package_attribute("cupola.utils._views", "dtype_named")(to_string(self.view->element()));
 }
 
-ViewObject from_buffer(const Buffer& buffer, const StridedLayout::Numbers& shape,
+ViewObject from_buffer(nb::handle_t<Buffer> object, const StridedLayout::Numbers& shape,
                        const std::optional<StridedLayout::Numbers>& strides,
                        std::optional<std::size_t> itemsize, const AnyObject& given_dtype,
                        bool is_readonly) {
+  const auto buffer = nb::cast<Buffer>(object);
   const nb::object dtype = to_numpy_dtype(given_dtype);
   if (!itemsize && dtype.is_none()) throw ValueError("Either itemsize or dtype must be specified");
   const std::size_t width =
@@ -71,7 +80,7 @@ ViewObject from_buffer(const Buffer& buffer, const StridedLayout::Numbers& shape
   StridedLayout layout =
       strides ? StridedLayout{shape, *strides, width} : StridedLayout{shape, width};
   return {without_gil([&] { return ArrayView{buffer, std::move(layout), options}; }),
-          nb::find(buffer), dtype};
+          nb::borrow(object), dtype};
 }
 
 ViewObject view_again(const ViewObject& self, const std::optional<StridedLayout>& given_layout,
@@ -93,7 +102,9 @@ void copy_between(nb::handle to, nb::handle from, nb::handle stream, nb::handle 
                                            : nb::borrow(stream)};
   const auto view_of = [&](nb::handle array) {
     if (const auto* view = instance_of<ViewObject>(array)) return view->get();
-    return from_any_interface(nb::borrow(array), AddressLike{nb::int_{consumer_for(on)}}).get();
+    if (const auto buffer = copy_of<Buffer>(array))
+      return without_gil([&] { return ArrayView{*buffer}; });
+    return read_array(array, consumer_for(on)).ordered_view();
   };
   const ArrayView destination = view_of(to);
   const ArrayView source = view_of(from);
@@ -118,7 +129,8 @@ void bind_view_makers(nb::class_<ViewObject>& type) {
       .def_static(
           "from_any_interface", from_any_interface, "obj"_a, "stream_ptr"_a = nb::none(),
           "View an array by the first protocol that it speaks.\n\n"
-          "The stream `stream_ptr` is ordered after the array's producer; -1 orders nothing.")
+          "The stream `stream_ptr` is ordered after the array's library, and so are the view's\n"
+          "launches and copies, which that library then waits for. -1 orders nothing.")
       .def_static("from_dlpack", from_dlpack, "obj"_a, "stream_ptr"_a = nb::none(),
                   "The same, by DLPack alone.")
       .def_static("from_cuda_array_interface", from_cuda_interface, "obj"_a,
@@ -184,12 +196,6 @@ void bind_view_facts(nb::class_<ViewObject>& type) {
 const ArrayView& ViewObject::get() const {
   if (!view) throw ValueError("the StridedMemoryView was made of nothing");
   return *view;
-}
-
-Consumer consumer_for(const Stream& stream) {
-  // A producer that made a capture wait for work outside it would spoil it.
-  if (without_gil([&] { return stream.is_capturing(); })) return kNoConsumer;
-  return reinterpret_cast<Consumer>(stream.handle());
 }
 
 void bind_arrays(nb::module_& module) {

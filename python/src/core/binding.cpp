@@ -24,6 +24,16 @@ CUstream_st* foreign_stream_handle(nb::handle object) {
   return to_handle<CUstream_st*>(answer[1]);
 }
 
+/// A default stream's handle is the same on every device, so PyTorch's and CuPy's objects say which
+/// they mean. -1 if this one does not.
+int device_named_by(nb::handle stream) {
+  for (const char* name : {"device_index", "device_id"}) {
+    int device = -1;
+    if (nb::try_cast(nb::getattr(stream, name, nb::none()), device)) return device;
+  }
+  return -1;
+}
+
 }  // namespace
 
 void refuse_type(std::string_view what, std::string_view wanted, nb::handle given) {
@@ -31,22 +41,16 @@ void refuse_type(std::string_view what, std::string_view wanted, nb::handle give
                   Py_TYPE(given.ptr())->tp_name);
 }
 
-void StreamArgument::stand_in_for(nb::handle object, bool is_expected) {
+Stream StreamArgument::stand_in_for(nb::handle object) {
   // A graph builder stands for its stream.
-  if (const auto* builder = instance_of<GraphBuilder>(object)) {
-    stream_ = &builder->stream();
-    return;
-  }
+  if (const auto* builder = instance_of<GraphBuilder>(object)) return builder->stream();
   CUstream_st* handle = foreign_stream_handle(object);
-  if (!is_expected &&
-      PyErr_WarnEx(PyExc_DeprecationWarning,
-                   "Passing a foreign stream object is deprecated: wrap it once, with "
-                   "Device.create_stream(obj)",
-                   1) != 0) {
-    nb::raise_python_error();
-  }
-  Owner owner = hold(object);
-  stream_ = &other_.emplace(without_gil([&] { return Stream::borrow(handle, owner); }));
+  const int device = reinterpret_cast<std::uintptr_t>(handle) <= 2 ? device_named_by(object) : -1;
+  const Owner owner = hold(object);
+  return without_gil([&] {
+    const Stream stream = Stream::borrow(handle, owner);
+    return device < 0 ? stream : stream.on(Device{device});
+  });
 }
 
 std::uintptr_t to_address(nb::handle object, const char* what) {
@@ -59,7 +63,9 @@ std::uintptr_t to_address(nb::handle object, const char* what) {
 std::size_t to_size(nb::handle object, const char* what) {
   const bool is_int = PyLong_CheckExact(object.ptr());
   if (!is_int && !PyIndex_Check(object.ptr())) refuse_type(what, "an integer", object);
-  const nb::object number = is_int ? nb::borrow(object) : nb::steal(PyNumber_Index(object.ptr()));
+  const nb::object number =
+      is_int ? nb::borrow(object)
+             : nb::steal(run_python([&] { return PyNumber_Index(object.ptr()); }));
   if (!number) nb::raise_python_error();
   const std::size_t size = PyLong_AsSize_t(number.ptr());
   if (size == SIZE_MAX && PyErr_Occurred()) {

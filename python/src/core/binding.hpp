@@ -14,6 +14,40 @@
 
 #include "core/interpreter.hpp"
 
+namespace nanobind::detail {
+
+/// Gives a call its own reference to an object that can be closed. Another thread may close the
+/// Python object while the call runs without the GIL. Only a parameter that is not `const`, as that
+/// of `close` itself, is the object's own.
+template <class T>
+  requires requires(const T& handle) { handle.identity(), handle.is_closed(); }
+struct type_caster<T> : type_caster_base<T> {
+  template <class Wanted>
+  static constexpr bool kIsConst =
+      std::is_const_v<std::remove_pointer_t<std::remove_reference_t<Wanted>>>;
+  template <class Wanted>
+  using Cast = std::conditional_t<kIsConst<Wanted>, Wanted, precise_cast_t<Wanted>>;
+
+  bool from_python(handle source, uint32_t flags, cleanup_list* cleanup) noexcept {
+    if (!type_caster_base<T>::from_python(source, flags, cleanup)) return false;
+    // The `self` of an `__init__` has not been constructed yet.
+    if (flags & static_cast<uint32_t>(cast_flags::construct)) return true;
+    if (const T* original = type_caster_base<T>::operator T*()) copy_.emplace(*original);
+    return true;
+  }
+
+  operator T*() { return copy_.reset(), type_caster_base<T>::operator T*(); }
+  operator T&() { return copy_.reset(), type_caster_base<T>::operator T&(); }
+  using type_caster_base<T>::operator T&&;
+  operator const T*() { return copy_ ? &*copy_ : nullptr; }
+  operator const T&() { return *copy_; }
+
+ private:
+  std::optional<T> copy_;
+};
+
+}  // namespace nanobind::detail
+
 /// What the files of bindings share.
 namespace cupola::python {
 
@@ -73,23 +107,29 @@ template <class T>
   return matches && nb::inst_ready(object) ? nb::inst_ptr<T>(object) : nullptr;
 }
 
+/// A reference of the caller's own to a `T`, which stays open if another thread closes `object`.
+template <class T>
+std::optional<T> copy_of(nb::handle object) {
+  const T* original = instance_of<T>(object);
+  return original ? std::optional<T>{*original} : std::nullopt;
+}
+
 /// A `Stream`, a `GraphBuilder`'s, or one borrowed through `__cuda_stream__`.
 class StreamArgument {
  public:
-  /// Passing a foreign stream where Cupola's is expected is deprecated, unless `is_expected`.
-  explicit StreamArgument(nb::handle object, bool is_expected = false)
-      : stream_(instance_of<Stream>(object)) {
-    if (!stream_) stand_in_for(object, is_expected);
-  }
+  explicit StreamArgument(nb::handle object) : stream_(stream_of(object)) {}
   StreamArgument(const StreamArgument&) = delete;
 
-  operator const Stream&() const noexcept { return *stream_; }
+  operator const Stream&() const noexcept { return stream_; }
 
  private:
-  void stand_in_for(nb::handle object, bool is_expected);
+  static Stream stream_of(nb::handle object) {
+    const Stream* own = instance_of<Stream>(object);
+    return own ? *own : stand_in_for(object);
+  }
+  static Stream stand_in_for(nb::handle object);
 
-  const Stream* stream_;
-  std::optional<Stream> other_;
+  Stream stream_;
 };
 
 /// From an int, or from anything that converts to one, such as a handle of `cuda.bindings`.

@@ -18,6 +18,8 @@ thread_local bool is_exiting_thread = false;
 /// How many `WithGil` are alive.
 std::atomic<int> visits{0};
 std::atomic<bool> releases_requested{false};
+/// The only thread on which Python handles signals.
+unsigned long main_thread = 0;
 
 bool is_finalizing() noexcept {
 #if PY_VERSION_HEX >= 0x030D0000
@@ -124,6 +126,17 @@ void raise_as_python(const Error& error) {
 
 }  // namespace
 
+/// `PyGILState_Check` always says yes once a subinterpreter has existed.
+bool holds_gil() noexcept {
+#if PY_VERSION_HEX >= 0x030D0000
+  return PyThreadState_GetUnchecked() != nullptr;
+#else
+  // Before 3.12 this is the state of whichever thread holds the GIL.
+  const PyThreadState* current = _PyThreadState_UncheckedGet();
+  return current && (PY_VERSION_HEX >= 0x030C0000 || current == PyGILState_GetThisThreadState());
+#endif
+}
+
 void park_if_ended() noexcept {
   if (!interpreter_exiting || !is_finalizing() || is_exiting_thread) return;
   while (true) ::pause();
@@ -206,10 +219,17 @@ void check_signals() {
 }
 
 void embed_library() {
+  main_thread = nb::cast<unsigned long>(
+      nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   set_embedding({
-      .unlock = []() -> void* { return PyGILState_Check() ? PyEval_SaveThread() : nullptr; },
+      .unlock = []() -> void* { return holds_gil() ? PyEval_SaveThread() : nullptr; },
       .relock = take_gil_back,
       .request_releases = request_releases,
+      .is_interruptible = [] { return PyThread_get_thread_ident() == main_thread; },
+      .check_interrupt =
+          [] {
+            if (const WithGil gil; gil) check_signals();
+          },
   });
   set_warning_sink(report_warning);
   nb::register_exception_translator([](const std::exception_ptr& exception, void*) {

@@ -24,6 +24,8 @@ template <class Call>
   return call();
 }
 
+bool holds_gil() noexcept;
+
 /// Releases the GIL. Unlike nanobind's guard, it survives a daemon thread's return during exit.
 class WithoutGil {
  public:

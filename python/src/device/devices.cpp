@@ -20,7 +20,8 @@ Context context_of(Device device) {
 Stream create_stream(Device self, const AnyObject& foreign, const StreamOptionsLike& options) {
   if (foreign.is_none()) return create_stream_in(context_of(self), options);
   if (!options.is_none()) throw ValueError("obj and options cannot both be specified");
-  return StreamArgument{foreign, true};
+  const Stream stream = StreamArgument{foreign};
+  return without_gil([&] { return stream.on(self); });
 }
 
 std::optional<Context> set_current(Device self, const std::optional<Context>& context) {

@@ -52,7 +52,7 @@ void define_waits(nb::class_<Waitable>& type) {
         }
       },
       "timeout"_a = nb::none(),
-      "Wait for the work. With a `timeout` in seconds, TimeoutError or Ctrl-C can end the wait.");
+      "Wait for the work, or raise TimeoutError after `timeout` seconds. Ctrl-C ends the wait.");
   type.def(
       "wait_async",
       [](const Waitable& self, std::optional<double> timeout) {
@@ -98,19 +98,18 @@ nb::object record(const Stream& self, nb::handle event, const EventOptionsLike& 
     const EventOptions chosen = read_event_options(options);
     return nb::cast(without_gil([&] { return self.record(chosen); }));
   }
-  const Event* existing = instance_of<Event>(event);
+  const auto existing = copy_of<Event>(event);
   if (!existing) refuse_type("event", "an Event", event);
   without_gil([&] { self.record(*existing); });
   return nb::borrow(event);
 }
 
 void wait_for_other(const Stream& self, const AnyObject& other) {
-  if (const Event* event = instance_of<Event>(other))
-    return without_gil([&] { self.wait(*event); });
+  if (const auto event = copy_of<Event>(other)) return without_gil([&] { self.wait(*event); });
   if (!nb::hasattr(other, "__cuda_stream__")) {
     throw ValueError("only an Event, a Stream or an object with __cuda_stream__ can be waited for");
   }
-  const StreamArgument stream{other, true};
+  const StreamArgument stream{other};
   without_gil([&] { self.wait(static_cast<const Stream&>(stream)); });
 }
 
@@ -149,6 +148,9 @@ void bind_stream(nb::class_<Stream>& stream) {
            })
       .def_prop_ro("is_nonblocking", &Stream::is_nonblocking, kWithoutGil,
                    "Whether its work may overlap the legacy default stream's.")
+      .def_prop_rw("orders_arrays", &Stream::orders_arrays, &Stream::set_orders_arrays,
+                   "Whether work on another library's array waits for that library's stream, and "
+                   "has that stream wait in turn. Set it to False only to order them by hand.")
       .def_prop_ro("priority", &Stream::priority, kWithoutGil, "Lower numbers run first.")
       .def_prop_ro("is_capturing", &Stream::is_capturing, kWithoutGil,
                    "Whether its work is being recorded into a graph.")

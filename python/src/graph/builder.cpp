@@ -1,5 +1,6 @@
 #include <nanobind/stl/filesystem.h>
 
+#include "graph/collection.hpp"
 #include "graph/graph.hpp"
 #include "launch/host_callback.hpp"
 #include "memory/memory.hpp"
@@ -71,7 +72,7 @@ void bind_builder_nodes(nb::class_<GraphBuilder>& builder) {
           "callback",
           [](const GraphBuilder& self, const AnyObject& function, const AnyObject& user_data,
              const std::optional<std::string>& name) {
-            HostCallback callback = to_host_callback(function, user_data);
+            HostCallback callback = to_node_callback(function, user_data);
             without_gil([&] { self.callback(std::move(callback), name.value_or("")); });
           },
           "fn"_a.none(), nb::kw_only(), "user_data"_a = nb::none(), "name"_a = nb::none(),
@@ -112,7 +113,10 @@ void bind_graph_memory(nb::module_& module) {
           },
           "device_id"_a)
       .def(
-          "trim", [](const Resource& self) { self.typed().trim(); }, kWithoutGil,
+          "trim",
+          [](const Resource& self) {
+            without_gil([own = self.as<GraphMemoryResource>()] { own->trim(); });
+          },
           "Give back what no graph is using.")
       .def_prop_ro(
           "attributes",
@@ -133,6 +137,7 @@ void define_builder_factory(const char* doc) {
 
 void bind_builder(nb::module_& module) {
   nb::class_<GraphBuilder> builder(module, "GraphBuilder", nb::is_weak_referenceable(),
+                                   nb::type_slots(kCollectedSlots<GraphBuilder>),
                                    "Makes a graph from work that is queued on it as on a stream.");
   refuse_construction(builder, "Use Device.create_graph_builder or Stream.create_graph_builder.");
   define_builder_factory<Device>("A graph builder with a stream of its own.");
@@ -147,14 +152,14 @@ void bind_builder(nb::module_& module) {
           "begin_building",
           [](SelfBuilder self, std::string_view mode) {
             const CaptureMode chosen = to_capture_mode(mode);
-            without_gil([&] { self.p->begin_building(chosen); });
+            without_gil([chosen, own = *self.p] { own.begin_building(chosen); });
             return NodeHandle<GraphBuilder>{nb::borrow(self.h)};
           },
           "mode"_a = "relaxed", "Start capturing, and return the builder.")
       .def(
           "end_building",
           [](SelfBuilder self) {
-            without_gil([&] { self.p->end_building(); });
+            without_gil([own = *self.p] { own.end_building(); });
             return NodeHandle<GraphBuilder>{nb::borrow(self.h)};
           },
           "Stop capturing, and return the builder. A failed capture raises here, and its graph is "
@@ -176,7 +181,8 @@ void bind_builder(nb::module_& module) {
       .def(
           "split",
           [](SelfBuilder self, int count) {
-            const nb::object builders = nb::cast(without_gil([&] { return self.p->split(count); }));
+            const nb::object builders =
+                nb::cast(without_gil([count, own = *self.p] { return own.split(count); }));
             builders[0] = self.h;
             return Builders{nb::tuple{builders}};
           },
@@ -185,7 +191,13 @@ void bind_builder(nb::module_& module) {
       .def_static(
           "join", join_builders, "graph_builders"_a,
           "Return the one builder that is not a fork, or else the first, and close the others.")
-      .def("close", &GraphBuilder::close, kWithoutGil, "End any capture, and drop the graph.")
+      .def(
+          "close",
+          [](GraphBuilder& self) {
+            GraphBuilder own = std::move(self);
+            without_gil([&] { own.close(); });
+          },
+          "End any capture, and drop the graph.")
       .def("__cuda_stream__",
            [](const GraphBuilder& self) {
              return nb::make_tuple(0, std::uintptr_t(self.stream().handle()));

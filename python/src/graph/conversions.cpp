@@ -48,7 +48,7 @@ nb::object new_node_object(GraphNode& node) {
 }
 
 MemoryOperand array_operand(nb::handle array, std::string_view side) {
-  const ArrayView view = read_array(array, kNoConsumer).object.get();
+  const ArrayView view = read_array(array, kNoConsumer).ordered_view();
   if (side == "dst" && view.is_read_only()) throw ValueError("dst is a read-only array");
   return view.as_buffer();
 }

@@ -1,5 +1,6 @@
 #include <nanobind/stl/filesystem.h>
 
+#include "graph/collection.hpp"
 #include "graph/graph.hpp"
 #include "launch/host_callback.hpp"
 
@@ -123,7 +124,7 @@ void define_adders(nb::class_<Self>& type) {
           "callback",
           [](const Self& self, const AnyObject& function, const AnyObject& user_data, Name name) {
             return add_to<NodeOf<Callback>>(
-                self, node::Callback{to_host_callback(function, user_data)}, std::move(name));
+                self, node::Callback{to_node_callback(function, user_data)}, std::move(name));
           },
           "fn"_a.none(), nb::kw_only(), "user_data"_a = nb::none(), "name"_a = nb::none(),
           "Add a node that runs `fn` in every launch, under the rules of host_launch.")
@@ -140,6 +141,14 @@ void define_adders(nb::class_<Self>& type) {
                 self, condition);
           },
           "condition"_a, "count"_a, "Add a node that runs the branch that the condition numbers.");
+}
+
+/// nanobind gives each subclass a `tp_traverse` of its own, which knows nothing of callbacks.
+void inherit_traversal(nb::handle base) {
+  for (const nb::handle derived : base.attr("__subclasses__")()) {
+    reinterpret_cast<PyTypeObject*>(derived.ptr())->tp_traverse = traverse_graph_object<NodeObject>;
+    inherit_traversal(derived);
+  }
 }
 
 void change_edges(const GraphDefinition& self, const AnyObject& pairs, bool is_adding) {
@@ -257,10 +266,13 @@ void bind_graphs(nb::module_& module) {
 
   nb::class_<GraphDefinition> definition(
       module, "GraphDefinition", nb::is_weak_referenceable(),
+      nb::type_slots(kCollectedSlots<GraphDefinition>),
       "An editable graph of work. Its nodes belong to `device`, or to whichever is current.");
   nb::class_<NodeObject> node(module, "GraphNode", nb::is_weak_referenceable(),
+                              nb::type_slots(kCollectedSlots<NodeObject>),
                               "One step of a graph. It keeps all of that graph alive.");
   bind_nodes(module, node);
+  inherit_traversal(node);
   bind_executable(module);
   bind_definition(definition, node);
   bind_graph_storage(module, definition);

@@ -1,3 +1,4 @@
+#include "graph/collection.hpp"
 #include "graph/graph.hpp"
 #include "launch/arguments.hpp"
 #include "launch/host_callback.hpp"
@@ -7,23 +8,47 @@ namespace {
 
 /// What `graph[node]` gives. Its updates take every parameter, and leave the definition alone.
 struct NodeView {
-  void update(NodeParams params) const {
-    without_gil([&] { graph->update(node, std::move(params)); });
+  /// Runs `call` without the GIL, on a reference that another thread cannot close.
+  template <class Call>
+  auto use(Call call) const {
+    return without_gil([&, graph = *nb::inst_ptr<Graph>(owner)] { return call(graph); });
   }
-  void set_enabled(bool is_enabled) const { graph->set_enabled(node, is_enabled); }
+  void update(NodeParams params) const {
+    use([&](const Graph& graph) { graph.update(node, std::move(params)); });
+  }
+  void set_enabled(bool is_enabled) const {
+    use([&](const Graph& graph) { graph.set_enabled(node, is_enabled); });
+  }
 
-  /// Through the Python object, so that closing that closes the views.
+  /// The Python object of the `Graph`, so that closing that closes the views.
   nb::object owner;
-  const Graph* graph;
   GraphNode node;
 };
+
+/// The collector calls this before it clears a cycle, whose callbacks a launch may have yet to run.
+void spare_if_launched(PyObject* self) {
+  if (!has_node_callbacks() || !nb::inst_ready(self)) return;
+  const nb::error_scope keep_current_error;
+  try {
+    const Graph graph = *nb::inst_ptr<Graph>(self);
+    bool has_callbacks = false;
+    visit_callbacks(graph, [&](const HostCallback&, std::size_t) { has_callbacks = true; });
+    if (has_callbacks) without_gil([&] { hold_during_launches(graph); });
+  } catch (const Error&) {
+    // Where CUDA cannot be asked, the launches cannot be ruled out.
+    static_cast<void>(new Graph{*nb::inst_ptr<Graph>(self)});
+  }
+}
+
+const PyType_Slot kGraphSlots[] = {
+    kCollectedSlots<Graph>[0], {Py_tp_finalize, reinterpret_cast<void*>(spare_if_launched)}, {}};
 
 template <NodeType kType>
 struct ViewOf : NodeView {};
 
 NodeHandle<NodeView> view_of(nb::pointer_and_handle<Graph> self, const AnyObject& object) {
   if (self.p->is_closed()) throw StateError("Graph has been closed");
-  NodeView view{nb::borrow(self.h), self.p, to_node(object)};
+  NodeView view{nb::borrow(self.h), to_node(object)};
 #define CASE(Kind) \
   case NodeType::Kind: return nb::cast(ViewOf<NodeType::Kind>{std::move(view)});
   switch (view.node.type()) {
@@ -44,21 +69,25 @@ auto bind_view(nb::module_& module, const char* name) {
   nb::class_<ViewOf<kType>, NodeView> view(module, name, "One node of an executable graph.");
   if (kType == NodeType::Kernel || kType == NodeType::Memset || kType == NodeType::Memcpy) {
     view.def(
-            "enable", [](const NodeView& self) { self.set_enabled(true); }, kWithoutGil,
-            "Undo disable().")
+            "enable", [](const NodeView& self) { self.set_enabled(true); }, "Undo disable().")
         .def(
-            "disable", [](const NodeView& self) { self.set_enabled(false); }, kWithoutGil,
+            "disable", [](const NodeView& self) { self.set_enabled(false); },
             "Have it do nothing in later launches.")
         .def_prop_ro(
-            "is_enabled", [](const NodeView& self) { return self.graph->is_enabled(self.node); },
-            kWithoutGil, "Whether it does its work.");
+            "is_enabled",
+            [](const NodeView& self) {
+              return self.use([&](const Graph& graph) { return graph.is_enabled(self.node); });
+            },
+            "Whether it does its work.");
   }
   return view;
 }
 
 void bind_views(nb::module_& module) {
   constexpr const char* kUpdateDoc = "Replace all its parameters, for later launches.";
-  nb::class_<NodeView> base(module, "ExecutableGraphNode", "One node of an executable graph.");
+  nb::class_<NodeView> base(module, "ExecutableGraphNode",
+                            nb::type_slots(kCollectedSlots<NodeView>),
+                            "One node of an executable graph.");
   refuse_construction(base, "Use graph[node].");
 
   bind_view<NodeType::Kernel>(module, "ExecutableKernelNode")
@@ -68,7 +97,9 @@ void bind_views(nb::module_& module) {
              const AnyObject& args) {
             const nb::tuple objects{args};
             const PythonArguments arguments{kernel.name(), items_of(objects)};
-            without_gil([&] { self.graph->update(self.node, config, kernel, arguments.view()); });
+            self.use([&](const Graph& graph) {
+              graph.update(self.node, config, kernel, arguments.view());
+            });
           },
           nb::kw_only(), "config"_a, "kernel"_a, "args"_a, kUpdateDoc);
   bind_view<NodeType::Memset>(module, "ExecutableMemsetNode")
@@ -91,9 +122,9 @@ void bind_views(nb::module_& module) {
       .def(
           "update",
           [](const NodeView& self, const GraphDefinition& child) {
-            self.graph->update(self.node, child);
+            self.use([&](const Graph& graph) { graph.update(self.node, child); });
           },
-          "child"_a, kWithoutGil, kUpdateDoc);
+          "child"_a, kUpdateDoc);
   bind_view<NodeType::EventRecord>(module, "ExecutableEventRecordNode")
       .def(
           "update",
@@ -108,7 +139,7 @@ void bind_views(nb::module_& module) {
       .def(
           "update",
           [](const NodeView& self, const AnyObject& function, const AnyObject& user_data) {
-            self.update(node::Callback{to_host_callback(function, user_data)});
+            self.update(node::Callback{to_node_callback(function, user_data)});
           },
           "fn"_a, nb::kw_only(), "user_data"_a = nb::none(), kUpdateDoc);
 }
@@ -117,7 +148,7 @@ void bind_views(nb::module_& module) {
 
 void bind_executable(nb::module_& module) {
   bind_views(module);
-  nb::class_<Graph> graph(module, "Graph", nb::is_weak_referenceable(),
+  nb::class_<Graph> graph(module, "Graph", nb::is_weak_referenceable(), nb::type_slots(kGraphSlots),
                           "A graph that is ready to run. It keeps what it uses alive.");
   refuse_construction(graph, "Use GraphDefinition.instantiate or GraphBuilder.complete.");
   define_handle(graph);

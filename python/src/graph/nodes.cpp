@@ -321,7 +321,7 @@ void bind_nodes(nb::module_& module, nb::class_<NodeObject>& base) {
       .def(
           "update",
           [](const NodeObject& self, const AnyObject& function, const AnyObject& user_data) {
-            update_node(self, node::Callback{to_host_callback(function, user_data)});
+            update_node(self, node::Callback{to_node_callback(function, user_data)});
           },
           "fn"_a, nb::kw_only(), "user_data"_a = nb::none(),
           "Change the function for later instantiations.");

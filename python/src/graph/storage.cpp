@@ -17,7 +17,7 @@ LoadOptions to_load_options(nb::handle device, nb::handle callbacks, nb::handle 
       const nb::object value = entry[1];
       const bool has_data = nb::isinstance<nb::tuple>(value);
       options.callbacks[to_text(entry[0], "a callback's name")] =
-          has_data ? to_host_callback(value[0], value[1]) : to_host_callback(value, nb::none());
+          has_data ? to_node_callback(value[0], value[1]) : to_node_callback(value, nb::none());
     }
   }
   if (!events.is_none()) {

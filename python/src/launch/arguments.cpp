@@ -104,7 +104,7 @@ Owner retain_object(const void* object) {
     Argument& argument = list_[i];
     // Made in place: copying a struct that was just written field by field stalls the processor.
     if (is_exactly<Buffer>(object) && nb::inst_ready(object)) {
-      new (&argument) Argument(*nb::inst_ptr<Buffer>(object));
+      new (&argument) Argument(keep(*nb::inst_ptr<Buffer>(object)));
     } else if (PyLong_CheckExact(object)) {
       new (&argument) Argument(view_integer(object));
     } else if (PyFloat_CheckExact(object)) {
@@ -125,6 +125,8 @@ Owner retain_object(const void* object) {
                        nb::str{error.value()}.c_str());
       } catch (const ValueError& error) {
         throw ValueError(subject() + ": " + error.what());
+      } catch (const TypeError& error) {
+        throw TypeError(subject() + ": " + error.what());
       }
       refuse_type(subject(), "a number, a Buffer, an array, an address, None or a struct", object);
     }
@@ -144,9 +146,11 @@ bool PythonArguments::view_uncommon(PyObject* object, Argument& argument) {
   } else if (PyBool_Check(object)) {
     argument = object == Py_True;
   } else if (const Buffer* buffer = instance_of<Buffer>(object)) {
-    argument = *buffer;
+    argument = keep(*buffer);
   } else if (const auto* view = instance_of<ViewObject>(object)) {
-    argument = room_for_array() = views_.emplace_back(view->get()).ref();
+    ArrayRef& array = room_for_array() = views_.emplace_back(view->get()).ref();
+    ask_producer(array);
+    argument = array;
   } else if (is_array_type(object)) {
     // One record on the host goes by value.
     const bool is_on_host = PyObject_CheckBuffer(object) && !has_cuda_interface(object);
@@ -178,16 +182,29 @@ const ArrayRef& PythonArguments::view_borrowed_tensor(const ExchangeApi& api, Py
   ArrayRef& array = *new (&room_for_array()) ArrayRef(ArrayRef::of(tensor));
   array.retain = retain_object;
   array.source = object;
-  if (stream_) {
-    if (&api != asked_api_ || array.device_id != asked_device_ || array.device_id < 0) {
-      current_stream_ = current_stream_of(api, tensor.device);
-      asked_api_ = &api;
-      asked_device_ = array.device_id;
-    }
-    array.producer = current_stream_;
-  }
-  refuse_lazy_conjugate(object, array.element);
+  // Only the owning export says whether such elements are packed.
+  if (!tensor.dtype.fills_whole_bytes()) return view_array(object);
+  if (has_streams(tensor.device.type)) array.producer_query = query_of(api);
+  ask_producer(array);
+  refuse_lazy_tensor(object, array.element);
   return array;
+}
+
+void PythonArguments::ask_producer(ArrayRef& array) {
+  if (!stream_ || array.producer || !array.producer_query || array.device_id < 0) return;
+  if (array.producer_query != asked_query_ || array.device_id != asked_device_) {
+    current_stream_ = array.producer_query.ask(array.producer_query.library, array.device_id);
+    asked_query_ = array.producer_query;
+    asked_device_ = array.device_id;
+  }
+  array.producer = current_stream_;
+}
+
+const Buffer& PythonArguments::keep(const Buffer& buffer) {
+  if (few_buffers_.count == kOnStack) [[unlikely]] {
+    return more_buffers_.emplace_front(buffer);
+  }
+  return *new (&few_buffers_.items[few_buffers_.count++]) Buffer(buffer);
 }
 
 const ArrayRef& PythonArguments::view_array(PyObject* object) {
@@ -195,7 +212,9 @@ const ArrayRef& PythonArguments::view_array(PyObject* object) {
   const ReadArray read = read_array(object, *consumer_);
   ArrayRef& array = room_for_array() = views_.emplace_back(read.object.get()).ref();
   array.producer = read.producer;
-  array.holds_up_producer = read.holds_up_producer;
+  array.producer_query = read.query;
+  array.is_waited_for = read.is_waited_for;
+  ask_producer(array);
   return array;
 }
 

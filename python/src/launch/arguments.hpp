@@ -31,6 +31,10 @@ class PythonArguments {
   const ArrayRef& view_borrowed_tensor(const ExchangeApi& api, PyObject* object);
   const ArrayRef& view_array(PyObject* object);
   ArrayRef& room_for_array();
+  /// Fills in the stream that the array's library is working on, while the GIL is at hand.
+  void ask_producer(ArrayRef& array);
+  /// A reference that stays open if another thread closes the Python object during the launch.
+  const Buffer& keep(const Buffer& buffer);
 
   static constexpr std::size_t kOnStack = 32;
 
@@ -39,6 +43,18 @@ class PythonArguments {
   std::span<Argument> list_;
   /// Copies of structs, which another thread could change once the GIL is released.
   std::vector<nb::bytes> structs_;
+
+  /// Room for buffers, of which only those that are used are constructed.
+  struct FewBuffers {
+    FewBuffers() {}  // NOLINT(modernize-use-equals-default): the union would delete the default.
+    ~FewBuffers() { std::destroy_n(items, count); }
+
+    union {
+      Buffer items[kOnStack];
+    };
+    std::size_t count = 0;
+  } few_buffers_;
+  std::forward_list<Buffer> more_buffers_;
 
   ArrayRef few_arrays_[kOnStack];
   std::size_t array_count_ = 0;
@@ -51,7 +67,7 @@ class PythonArguments {
   const PyTypeObject* last_type_ = nullptr;
   const ExchangeApi* last_api_ = nullptr;
   /// The last answer about a producer's current stream, which suits most of the next arrays too.
-  const ExchangeApi* asked_api_ = nullptr;
+  StreamQuery asked_query_{};
   int asked_device_ = -1;
   CUstream_st* current_stream_ = nullptr;
 };

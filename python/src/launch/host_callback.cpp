@@ -2,6 +2,8 @@
 
 #include <cupola/graph/builder.hpp>
 
+#include "array/arrays.hpp"
+
 namespace cupola::python {
 namespace {
 
@@ -11,6 +13,48 @@ struct PythonCallback {
   }
 
   Owner function;
+};
+
+/// A graph's callable, which the collector must be able to see through any of the objects that
+/// share the graph. It lies in a list with `kParts` references, of which each object reports its
+/// part.
+class SharedFunction {
+ public:
+  /// Divisible by most small numbers. Parts that do not add up only keep a cycle alive.
+  static constexpr std::size_t kParts = 5040;
+  /// Guarded by the GIL.
+  static inline std::size_t alive = 0;
+
+  explicit SharedFunction(nb::handle function) : function_(function) {
+    nb::list list;
+    list.append(function);
+    for (std::size_t i = 0; i < kParts; ++i) list_ = list.inc_ref();
+    ++alive;
+  }
+  SharedFunction(const SharedFunction&) = delete;
+  ~SharedFunction() {
+    if (const WithGil gil; gil) {
+      --alive;
+      run_python([&] {
+        for (std::size_t i = 0; i < kParts; ++i) list_.dec_ref();
+      });
+    }
+  }
+
+  nb::handle function() const { return function_; }
+  nb::handle list() const { return list_; }
+
+ private:
+  nb::handle function_;
+  nb::handle list_;
+};
+
+struct NodeCallback {
+  void operator()() const {
+    if (const WithGil gil; gil) call_reporting_errors(shared->function());
+  }
+
+  std::unique_ptr<SharedFunction> shared;
 };
 
 /// Without importing ctypes: no such object can exist before someone else has.
@@ -29,6 +73,7 @@ HostCopyOperand to_copy_operand(nb::handle object, const char* name, bool is_wri
       nb::cast<bool>(package_attribute("cupola._host_functions", "is_boxed_number")(object))) {
     refuse_type(name, "an int address (use int(addr)), a Buffer or a contiguous buffer", object);
   }
+  require_plain_values(object, name);
   return std::span<const std::byte>{BytesView{object, is_written}.bytes()};
 }
 
@@ -58,9 +103,26 @@ HostCallback to_host_callback(nb::handle function, nb::handle user_data) {
   return HostFunction{pointer, BytesView{user_data}.bytes(), hold(function)};
 }
 
+HostCallback to_node_callback(nb::handle function, nb::handle user_data) {
+  HostCallback callback = to_host_callback(function, user_data);
+  if (!callback.target<PythonCallback>()) return callback;
+  return NodeCallback{std::make_unique<SharedFunction>(function)};
+}
+
 nb::object python_callable_of(const HostCallback& callback) {
-  const auto* own = callback.target<PythonCallback>();
-  return own ? held_object(own->function) : nb::none();
+  const auto* own = callback.target<NodeCallback>();
+  return own ? nb::borrow(own->shared->function()) : nb::none();
+}
+
+bool has_node_callbacks() { return SharedFunction::alive > 0; }
+
+int report_to_collector(const HostCallback& callback, std::size_t sharers, visitproc visit,
+                        void* arg) {
+  const auto* own = callback.target<NodeCallback>();
+  for (std::size_t i = 0; own && i < SharedFunction::kParts / sharers; ++i) {
+    Py_VISIT(own->shared->list().ptr());
+  }
+  return 0;
 }
 
 void bind_host_launch(nb::module_& module) {

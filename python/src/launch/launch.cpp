@@ -36,7 +36,8 @@ PyMethodDef launch_definition[] = {
      METH_FASTCALL | METH_KEYWORDS,
      "launch(stream, config, kernel, *kernel_args)\n--\n\n"
      "Queue a kernel. Arguments are checked against its signature, and converted to it.\n\n"
-     "A pointer takes a Buffer or any library's contiguous array, whose stream is waited for."},
+     "A pointer takes a Buffer or any library's contiguous array, whose stream is waited for\n"
+     "and then waits for the kernel."},
     {}};
 
 }  // namespace

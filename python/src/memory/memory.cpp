@@ -3,13 +3,19 @@
 #include <cupola/memory/device_memory_resource.hpp>
 #include <cupola/memory/managed_memory_resource.hpp>
 
+#include "array/arrays.hpp"
 #include "code/options.hpp"
 
 namespace cupola::python {
 namespace {
 
+void free_on(const Buffer& buffer, const StreamLike& stream) {
+  const StreamArgument on{stream};
+  without_gil([&] { buffer.set_deallocation_stream(on); });
+}
+
 void close_buffer(Buffer& self, const StreamLike& stream) {
-  if (!stream.is_none() && !self.is_closed()) self.set_deallocation_stream(StreamArgument{stream});
+  if (!stream.is_none() && !self.is_closed()) free_on(Buffer{self}, stream);
   self.close();
 }
 
@@ -33,10 +39,11 @@ AnyObject copy_buffer_to(const Buffer& self, const AnyObject& destination, const
     Buffer copy = without_gil([&] { return chosen ? self.copy(on, *chosen) : self.copy(on); });
     return nb::object{buffer_object(std::move(copy), self.memory_resource().get())};
   }
-  if (const Buffer* buffer = instance_of<Buffer>(destination)) {
+  if (const auto buffer = copy_of<Buffer>(destination)) {
     copy_between(self, *buffer, on, options);
   } else {
     refuse_copy_options(options);
+    require_plain_values(destination, "dst");
     const BytesView view{destination, true};
     without_gil([&] { self.copy_to(view.bytes(), on); });
   }
@@ -46,10 +53,11 @@ AnyObject copy_buffer_to(const Buffer& self, const AnyObject& destination, const
 void copy_buffer_from(const Buffer& self, const AnyObject& source, const StreamLike& stream,
                       const CopyOptionsLike& options) {
   const StreamArgument on{stream};
-  if (const Buffer* buffer = instance_of<Buffer>(source)) {
+  if (const auto buffer = copy_of<Buffer>(source)) {
     return copy_between(*buffer, self, on, options);
   }
   refuse_copy_options(options);
+  require_plain_values(source, "src");
   const BytesView view{source};
   without_gil([&] { self.copy_from(view.bytes(), on); });
 }
@@ -99,6 +107,7 @@ std::string to_fill_pattern(nb::handle value) {
     return {static_cast<char>(byte)};
   }
   if (!PyObject_CheckBuffer(value.ptr())) refuse_type("value", "an int or bytes-like", value);
+  require_plain_values(value, "value");
   return std::string{BytesView{value}.text()};
 }
 
@@ -140,12 +149,8 @@ void bind_memory(nb::module_& module) {
            "Copy from a Buffer of the same size, or from a NumPy array or bytes-like object.")
       .def("slice", slice_buffer, "offset"_a, "size"_a,
            "A view of `size` bytes from `offset` on, which keeps the whole alive.")
-      .def(
-          "set_deallocation_stream",
-          [](const Buffer& self, const StreamLike& stream) {
-            self.set_deallocation_stream(StreamArgument{stream});
-          },
-          "stream"_a, "Choose the stream in whose order the memory will be freed.")
+      .def("set_deallocation_stream", free_on, "stream"_a,
+           "Have the memory freed after that stream's work, for uses that Cupola does not see.")
       .def_prop_ro(
           "is_closed", [](const Buffer& self) { return self.is_closed(); },
           "Whether close() has been called.")

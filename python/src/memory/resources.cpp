@@ -17,7 +17,7 @@ class PythonResource final : public MemoryResource {
   Buffer allocate(std::size_t size, const Stream& stream) override {
     const WithGil gil;
     if (!gil) throw StateError("the interpreter is exiting");
-    const nb::object result = object().attr("allocate")(size, "stream"_a = stream);
+    const nb::object result = call("allocate", nb::make_tuple(size), stream);
     if (const Buffer* buffer = instance_of<Buffer>(result)) return *buffer;
     refuse_type("the result of allocate", "a Buffer", result);
   }
@@ -29,7 +29,7 @@ class PythonResource final : public MemoryResource {
   void deallocate(std::uintptr_t address, std::size_t size, const Stream& stream) override {
     if (const WithGil gil; gil) {
       const nb::error_scope keep_current_error;
-      run_python([&] { object().attr("deallocate")(address, size, "stream"_a = stream); });
+      call("deallocate", nb::make_tuple(address, size), stream);
     }
   }
 
@@ -39,6 +39,17 @@ class PythonResource final : public MemoryResource {
   int device_id() const override { return property("device_id"); }
 
  private:
+  /// No reference is dropped inside `run_python`, where an exit would do it without the GIL.
+  nb::object call(const char* name, const nb::tuple& arguments, const Stream& stream) const {
+    const nb::object method = object().attr(name);
+    nb::dict keywords;
+    keywords["stream"] = stream;
+    PyObject* result =
+        run_python([&] { return PyObject_Call(method.ptr(), arguments.ptr(), keywords.ptr()); });
+    if (!result) nb::raise_python_error();
+    return nb::steal(result);
+  }
+
   int property(const char* name) const {
     const WithGil gil;
     if (!gil) throw StateError("the interpreter is exiting");
@@ -105,13 +116,13 @@ const std::shared_ptr<MemoryResource>& AnyResource::get() const {
 
 Buffer allocate_from(const AnyResource& self, nb::handle size, const Stream& stream) {
   const std::size_t bytes = to_size(size, "size");
-  return without_gil([&] { return self.get()->allocate(bytes, stream); });
+  return without_gil([&, resource = self.get()] { return resource->allocate(bytes, stream); });
 }
 
 void deallocate_to(const AnyResource& self, nb::handle pointer, std::size_t size,
                    const Stream& stream) {
   const std::uintptr_t address = to_address(pointer, "ptr");
-  without_gil([&] { self.get()->deallocate(address, size, stream); });
+  without_gil([&, resource = self.get()] { resource->deallocate(address, size, stream); });
 }
 
 void register_resource_wrapper(nb::object (*wrap)(const std::shared_ptr<MemoryResource>&)) {

@@ -34,6 +34,7 @@ struct Context {
   std::shared_ptr<Stream> legacy_stream;
   std::map<uint64_t, std::shared_ptr<Stream>> per_thread_streams;
   std::list<WorkPtr> unfinished;  ///< Owns the context's work, oldest first.
+  WorkPtr barrier;                ///< What cuCtxWaitEvent has all later work wait for.
 
   std::optional<Refusal> fault;
   /// Tells running kernels to stop.

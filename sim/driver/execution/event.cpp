@@ -108,6 +108,28 @@ CUresult cuStreamWaitEvent(CUstream stream_handle, CUevent handle, unsigned flag
   });
 }
 
+CUresult cuCtxRecordEvent(CUcontext context_handle, CUevent handle) {
+  return call(__func__, [&] {
+    const auto context = context_or_current(context_handle);
+    const auto event = get_event(handle);
+    if (event->context != context) {
+      refuse(CUDA_ERROR_INVALID_HANDLE, "the event belongs to another context");
+    }
+    check_no_capture_in(*context);
+    const std::vector<WorkPtr> queued(context->unfinished.begin(), context->unfinished.end());
+    event->set_record(schedule({context}, queued));
+  });
+}
+
+CUresult cuCtxWaitEvent(CUcontext context_handle, CUevent handle) {
+  return call(__func__, [&] {
+    const auto context = context_or_current(context_handle);
+    const auto event = get_uncaptured_event(handle);
+    check_no_capture_in(*context);
+    context->barrier = schedule({context}, std::array{context->barrier, event->awaited_work()});
+  });
+}
+
 CUresult cuEventQuery(CUevent handle) {
   return call(__func__, Allowed::kInCallback, [&] {
     const auto event = get_uncaptured_event(handle);

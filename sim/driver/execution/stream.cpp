@@ -75,6 +75,7 @@ StreamPtr get_stream(CUstream handle) {
 WorkPtr append(Stream& stream, std::shared_ptr<const Operation> operation,
                std::vector<WorkPtr> prerequisites) {
   add_outstanding(stream, prerequisites);
+  prerequisites.push_back(stream.context->barrier);
   if (stream.is_blocking() && !stream.is_legacy()) {
     prerequisites.push_back(stream.context->legacy_stream->tail);
   }

@@ -1,5 +1,6 @@
 // Making, launching and wholly updating executables.
 
+#include <algorithm>
 #include <array>
 
 #include "core/failure.hpp"
@@ -30,17 +31,29 @@ std::shared_ptr<InUse> snapshot_of(GraphRecord& graph) {
 /// Throws if any buffer that the graph uses is parked.
 void require_resident(const InUse& in_use) {
   const auto check = [](const Buffer& buffer) { state_of(buffer).resident_address(); };
-  const auto check_all = [&](const std::vector<detail::Bundle>& bundles) {
-    for (const detail::Bundle& params : bundles) {
-      if (params) detail::for_each_buffer(*params, check);
-    }
-  };
-  check_all(in_use.bundles);
-  check_all(in_use.adopted);
-  for (const auto& child : in_use.children) {
-    if (child.second) check_all(*child.second);
-  }
+  in_use.for_each_bundle(
+      [&](const detail::Bundle& params) { detail::for_each_buffer(*params, check); });
   for (const auto& input : in_use.bound) check(input.second);
+}
+
+bool is_ordered_at_each_launch(const detail::BufferState& root) {
+  return root.producer || root.tracking == detail::BufferState::Tracking::EachUse;
+}
+
+void add_operands(detail::Ordering& order, const ExecutableState& state,
+                  std::span<const Binding> bindings) {
+  for (const Binding& binding : bindings) {
+    if (const ArrayRef* array = detail::array_in(binding.value)) add_array(order, *array);
+  }
+  for (const auto& [name, buffer] : state.in_use->bound) {
+    const auto named = std::ranges::find(bindings, std::string_view{name}, &Binding::name);
+    if (named == bindings.end() || !detail::array_in(named->value)) order.add(buffer);
+  }
+  for (const Buffer* buffer : state.ordered) order.add(*buffer);
+}
+
+bool has_memsets(const detail::GraphTree& tree) {
+  return std::ranges::count(tree.nodes, NodeType::Memset, &detail::NodeRecord::type) > 0;
 }
 
 /// A user object cannot be attached to an executable, which only inherits those of its source.
@@ -95,6 +108,29 @@ CUDA_GRAPH_INSTANTIATE_PARAMS native_options(const InstantiateOptions& options) 
 
 }  // namespace
 
+bool detail::needs_ordering(const Bundle& params) {
+  bool is_needed = false;
+  if (!params) return false;
+  for_each_buffer(*params, [&](const Buffer& buffer) {
+    is_needed |= is_ordered_at_each_launch(state_of(buffer).root());
+  });
+  return is_needed;
+}
+
+void ExecutableState::find_ordered_buffers() {
+  ordered.clear();
+  const auto consider = [&](const Buffer& buffer) {
+    const BufferState& root = state_of(buffer).root();
+    const auto is_alike = [&](const Buffer* other) {
+      const BufferState& known = state_of(*other).root();
+      return root.producer ? known.producer == root.producer : &known == &root;
+    };
+    if (is_ordered_at_each_launch(root) && std::ranges::none_of(ordered, is_alike))
+      ordered.push_back(&buffer);
+  };
+  in_use->for_each_bundle([&](const Bundle& params) { for_each_buffer(*params, consider); });
+}
+
 bool ExecutableState::free() {
   if (handle) {
     const RelaxedCapture relaxed;
@@ -116,7 +152,10 @@ Graph GraphDefinition::instantiate(const InstantiateOptions& options) const {
   const detail::TreeLock lock{scope, *graph.tree};
   require_runnable_bodies(valid(graph));
   state->inputs = detail::InputTable{*this};
+  state->definition = detail::Access::share(*this);
+  if (state->inputs.has_users()) state->kept_definition = *this;
   state->in_use = snapshot_of(graph);
+  state->find_ordered_buffers();
   const LentToGraph loan{graph.handle, state->in_use};
 
   CUgraphExec handle = nullptr;
@@ -140,24 +179,28 @@ Graph GraphDefinition::instantiate(const InstantiateOptions& options) const {
 
 void Graph::launch(const Stream& stream, std::span<const Binding> bindings) const {
   ExecutableState& state = state_of(*this);
-  const detail::StreamScope on{stream};
+  const detail::StreamScope on{stream, [&] { return state.context->device; }};
   on.refuse_capture("launch a graph, rather than embed it,");
+  const detail::ExecutableLock lock{state};
   if (!bindings.empty() || !state.inputs.is_fully_bound()) state.inputs.bind(state, bindings);
+  if (state.disabled_memsets.is_stale()) {
+    const detail::TreeLock nodes_lock{*state_of(*state.kept_definition).tree};
+    state.disabled_memsets.redirect_all(state);
+  }
   if (detail::parked_resources.load(std::memory_order_relaxed) != 0)
     require_resident(*state.in_use);
-  detail::ProducerWaits waits{stream, on};
-  for (const Binding& binding : bindings) {
-    if (const ArrayRef* array = detail::array_in(binding.value)) waits.wait_for(*array);
-  }
+  detail::Ordering order{stream, on};
+  add_operands(order, state, bindings);
   on.cuda.cuGraphLaunch(state.handle, on.handle);
   state.launches.note_launch(stream);
-  waits.finish();
+  order.finish();
 }
 
 void Graph::upload(const Stream& stream) const {
-  const ExecutableState& state = state_of(*this);
-  const detail::StreamScope on{stream};
+  ExecutableState& state = state_of(*this);
+  const detail::StreamScope on{stream, [&] { return state.context->device; }};
   on.refuse_capture("upload a graph");
+  const detail::ExecutableLock lock{state};
   on.cuda.cuGraphUpload(state.handle, on.handle);
 }
 
@@ -169,8 +212,10 @@ void Graph::update(const GraphDefinition& definition) const {
   std::shared_ptr<InUse> in_use;
   detail::InputTable inputs;
 
+  const std::shared_ptr<GraphRecord> original = state.definition.lock();
   const detail::ContextScope scope{*state.context};
-  const detail::TreeLock lock{scope, *source.tree};
+  const detail::ExecutableLock lock{state};
+  const detail::TreeLock nodes_lock{*source.tree, original ? *original->tree : *source.tree};
   valid(source);
   inputs = detail::InputTable{definition};
   in_use = snapshot_of(source);
@@ -180,6 +225,14 @@ void Graph::update(const GraphDefinition& definition) const {
       throw ValueError("a graph with inputs can update only executables that were made from it");
     }
     in_use->adopted.swap(in_use->bundles);
+    if (original && original->handle && has_memsets(*original->tree)) {
+      const auto memsets = detail::memsets_after_update(*original, source);
+      if (memsets) enter_memsets(*in_use, *memsets);
+      if (!memsets && !state.disabled_memsets.empty()) {
+        throw ValueError(
+            "with a memset disabled, an update needs the shape that the first definition has now");
+      }
+    }
   }
   const LentToGraph loan{source.handle, in_use};
 
@@ -190,11 +243,14 @@ void Graph::update(const GraphDefinition& definition) const {
   inputs.inherit_bindings(state.inputs, *state.in_use, *in_use);
   std::swap(state.inputs, inputs);
   state.in_use.swap(in_use);
+  if (state.inputs.has_users() && !state.kept_definition) state.kept_definition = definition;
+  state.find_ordered_buffers();
+  state.disabled_memsets.redirect_all(state);
 }
 
 CUgraphExec_st* Graph::handle() const noexcept {
   if (!state_) return nullptr;
-  state_->launches.is_blind = true;
+  state_->launches.is_exposed = true;
   return state_->handle;
 }
 

@@ -68,13 +68,14 @@ void set_native(const ExecutableState& graph, const NodeRecord& node, CUgraphNod
 
 void Graph::update(const GraphNode& given, NodeParams params) const {
   ExecutableState& graph = state_of(*this);
-  const NodeRecord& node = member_of(graph, given);
+  NodeRecord& node = member_of(graph, given);
   if (type_of(params) != node.type || !detail::may_hold_resources(node.type)) {
     detail::fail<TypeError>("{} cannot be given the parameters of a {} node", node.describe(),
                             to_string(type_of(params)));
   }
   detail::prepare_params(params);
   require_no_inputs(node, params);
+  const detail::ExecutableLock lock{graph};
   if (const KernelCall* current = current_call(graph, node);
       current && !detail::same_attributes(current->config, std::get<node::Kernel>(params).config)) {
     detail::fail<ValueError>("{}: an executable cannot change a cluster, cooperation or priority",
@@ -86,18 +87,25 @@ void Graph::update(const GraphNode& given, NodeParams params) const {
   bundles.resize(std::max(bundles.size(), node.index + 1));
   const detail::ContextScope scope{*node.context};
   detail::NativeParams described{*bundle, *node.context};
-  set_native(graph, node, described.native);
+  const detail::TreeLock nodes_lock{scope, *node.graph->tree};
+  set_native(graph, valid(node), described.native);
   graph.inputs.forget_users_within(node);
+  const bool changes_ordering =
+      detail::needs_ordering(bundle) || detail::needs_ordering(bundles[node.index]);
   graph.retire(std::exchange(bundles[node.index], std::move(bundle)));
+  if (changes_ordering) graph.find_ordered_buffers();
+  if (graph.disabled_memsets.contains(node)) graph.disabled_memsets.redirect_all(graph);
 }
 
 void Graph::update(const GraphNode& given, const LaunchConfig& config, const Kernel& kernel,
                    Arguments arguments) const {
-  const ExecutableState& graph = state_of(*this);
-  const NodeRecord& node = member_of(graph, given);
+  ExecutableState& graph = state_of(*this);
+  NodeRecord& node = member_of(graph, given);
+  std::unique_lock lock{graph.mutex};
   const KernelCall* current = current_call(graph, node);
   if (!current || graph.inputs.has_users() || !holds_the_same(*current, kernel, arguments) ||
       !detail::same_attributes(current->config, config)) {
+    lock.unlock();
     const detail::ContextScope scope{*node.context};
     return update(given, KernelCall{config, kernel, arguments});
   }
@@ -105,46 +113,61 @@ void Graph::update(const GraphNode& given, const LaunchConfig& config, const Ker
   const detail::PackedArguments packed{function.signature, function.name, arguments.list};
   const CUDA_KERNEL_NODE_PARAMS native = detail::native_kernel_params(
       config, function.function_in(*node.context, config.shmem_size), packed.pointers);
-  detail::ContextScope{*node.context}.cuda.cuGraphExecKernelNodeSetParams(graph.handle, node.handle,
-                                                                          &native);
+  const detail::ContextScope scope{*node.context};
+  const detail::TreeLock nodes_lock{scope, *node.graph->tree};
+  scope.cuda.cuGraphExecKernelNodeSetParams(graph.handle, valid(node).handle, &native);
 }
 
 void Graph::update(const GraphNode& given, const GraphDefinition& child) const {
   ExecutableState& graph = state_of(*this);
-  const NodeRecord& node = member_of(graph, given);
+  NodeRecord& node = member_of(graph, given);
   detail::GraphRecord& source = state_of(child);
   if (node.type != NodeType::ChildGraph)
     detail::fail<TypeError>("{} holds no child graph", node.describe());
 
   const auto bundles = std::make_shared<std::vector<detail::Bundle>>();
+  const detail::ContextScope scope{*node.context};
+  const detail::ExecutableLock lock{graph};
+  const detail::TreeLock nodes_lock{*source.tree, *node.graph->tree};
   auto& slot = graph.in_use->children[node.index];
-  {
-    const detail::ContextScope scope{*node.context};
-    const detail::TreeLock lock{*source.tree};
-    for_each_known_node(valid(source), [&](const NodeRecord& each) {
-      require_no_inputs(node, *bundles->emplace_back(each.params));
-    });
-    CUgraphNodeParams native = detail::native_child_params(source.handle);
-    set_native(graph, node, native);
-  }
+  for_each_known_node(valid(source), [&](const NodeRecord& each) {
+    require_no_inputs(node, *bundles->emplace_back(each.params));
+  });
+  const auto memsets = detail::memsets_after_update(*valid(node).branches.front(), source);
+  CUgraphNodeParams native = detail::native_child_params(source.handle);
+  set_native(graph, node, native);
   graph.inputs.forget_users_within(node);
   graph.retire(std::exchange(slot, bundles));
+  if (memsets) {
+    graph.retire(std::make_shared<std::vector<detail::Bundle>>(graph.in_use->bundles));
+    enter_memsets(*graph.in_use, *memsets);
+  }
+  graph.find_ordered_buffers();
+  graph.disabled_memsets.redirect_all(graph);
 }
 
 void Graph::set_enabled(const GraphNode& given, bool is_enabled) const {
-  const ExecutableState& graph = state_of(*this);
-  const NodeRecord& node = member_of(graph, given);
-  detail::ContextScope{*node.context}.cuda.cuGraphNodeSetEnabled(graph.handle, node.handle,
-                                                                 is_enabled);
+  ExecutableState& graph = state_of(*this);
+  NodeRecord& node = member_of(graph, given);
+  const detail::ContextScope scope{*node.context};
+  const detail::ExecutableLock lock{graph};
+  const detail::TreeLock nodes_lock{scope, *node.graph->tree};
+  if (valid(node).type != NodeType::Memset)
+    return scope.cuda.cuGraphNodeSetEnabled(graph.handle, node.handle, is_enabled);
+  if (is_enabled) return graph.disabled_memsets.enable(graph, node);
+  if (!graph.kept_definition) graph.kept_definition = given.graph();
+  graph.disabled_memsets.disable(graph, node);
 }
 
 bool Graph::is_enabled(const GraphNode& given) const {
-  const ExecutableState& graph = state_of(*this);
-  const NodeRecord& node = member_of(graph, given);
+  ExecutableState& graph = state_of(*this);
+  NodeRecord& node = member_of(graph, given);
+  const detail::ContextScope scope{*node.context};
+  const detail::ExecutableLock lock{graph};
+  const detail::TreeLock nodes_lock{scope, *node.graph->tree};
   unsigned is_enabled = 0;
-  detail::ContextScope{*node.context}.cuda.cuGraphNodeGetEnabled(graph.handle, node.handle,
-                                                                 &is_enabled);
-  return is_enabled != 0;
+  scope.cuda.cuGraphNodeGetEnabled(graph.handle, valid(node).handle, &is_enabled);
+  return is_enabled != 0 && !graph.disabled_memsets.contains(node);
 }
 
 }  // namespace cupola

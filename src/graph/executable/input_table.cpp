@@ -58,7 +58,6 @@ InputTable::InputTable(const GraphDefinition& definition) {
   if (inputs_.empty()) return;
   for_each_known_node(graph, [this](NodeRecord& node) { add_user(node); });
   is_fully_bound_ = users_.empty();
-  if (!users_.empty()) definition_ = definition;
 }
 
 void InputTable::add_user(NodeRecord& node) {
@@ -176,6 +175,9 @@ void InputTable::bind(ExecutableState& graph, std::span<const Binding> bindings)
       fail<TypeError>("{} has not been bound", inputs_[i].description.describe());
     }
   }
+  // No other thread may destroy a node from here on.
+  std::unique_lock<std::mutex> nodes_lock;
+  if (has_users()) nodes_lock = std::unique_lock{state_of(*graph.kept_definition).tree->mutex};
   for (const User& user : users_) {
     if (user.node && !user.node->handle) {
       fail<StateError>("{} uses an input, but has been destroyed in the definition",
@@ -201,7 +203,7 @@ void InputTable::bind(ExecutableState& graph, std::span<const Binding> bindings)
   }
   if (!replaced.empty()) graph.retire(std::make_shared<std::vector<Buffer>>(std::move(replaced)));
   for (User& user : users_) {
-    if (!user.is_stale || !user.node) continue;
+    if (!user.is_stale || !user.node || graph.disabled_memsets.contains(*user.node)) continue;
     const CUresult status =
         user.kernel.func ? push_kernel(graph.handle, user) : push_copy_or_fill(graph.handle, user);
     if (status != CUDA_SUCCESS) {
@@ -257,6 +259,13 @@ void InputTable::inherit_bindings(const InputTable& old, const InUse& old_in_use
     }
     input.value = before.value;
   }
+}
+
+void InputTable::rebind(const NodeRecord& node) {
+  const auto user = std::ranges::find(users_, &node, &User::node);
+  if (user == users_.end()) return;
+  user->is_stale = true;
+  is_fully_bound_ = false;
 }
 
 void InputTable::forget_users_within(const NodeRecord& replaced) {

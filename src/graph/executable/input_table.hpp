@@ -37,6 +37,8 @@ class InputTable {
   void inherit_bindings(const InputTable& old, const InUse& old_in_use, InUse& in_use);
   /// After a per-node update, which has replaced the inputs with values.
   void forget_users_within(const NodeRecord& node);
+  /// Has the next launch give the node its inputs again.
+  void rebind(const NodeRecord& node);
 
  private:
   /// A buffer's address, or a scalar's bytes.
@@ -79,8 +81,6 @@ class InputTable {
   CUresult push_copy_or_fill(CUgraphExec handle, const User& user) const;
   std::size_t index_of(std::string_view name) const;
 
-  /// The driver knows nodes by the definition's handles, so that has to stay.
-  std::optional<GraphDefinition> definition_;
   std::vector<Input> inputs_;
   std::map<std::string, std::size_t, std::less<>> by_name_;
   std::vector<User> users_;

@@ -1,3 +1,4 @@
+#include "core/failure.hpp"
 #include "device/stream_state.hpp"
 #include "graph/executable/executable_state.hpp"
 
@@ -36,20 +37,48 @@ void LaunchTracker::note_launch(const Stream& stream) {
   }
 }
 
-bool LaunchTracker::release_after_launches(Owner owner) {
-  if (is_blind) return false;
-  if (!is_event_current_) {
-    try {
-      if (!last_stream_ || last_stream_->is_capturing()) return false;
-      after_last_ = last_stream_->record();
-    } catch (const Error&) {
-      return false;  // The update itself has succeeded.
-    }
-    is_event_current_ = true;
-    safe_point();
+const std::optional<Event>& LaunchTracker::end_of_launches(CUgraphExec handle,
+                                                           const ContextPointer& context) {
+  if (!is_exposed && is_event_current_) return after_last_;
+  if (!is_exposed && last_stream_ && !last_stream_->is_capturing()) {
+    after_last_ = last_stream_->record();
+  } else {
+    // The driver orders an upload after every earlier launch, whoever made it.
+    const RelaxedCapture relaxed;
+    if (!upload_stream_) upload_stream_.emplace(Access::wrap<Context>(context));
+    const StreamScope on{*upload_stream_};
+    on.cuda.cuGraphUpload(handle, on.handle);
+    after_last_ = upload_stream_->record();
   }
-  if (after_last_) release(new AfterEvent{*after_last_, std::move(owner)});
-  return true;
+  is_event_current_ = true;
+  return after_last_;
+}
+
+bool LaunchTracker::is_surely_idle() const {
+  if (is_exposed) return false;
+  const RelaxedCapture relaxed;
+  if (is_event_current_) return !after_last_ || after_last_->is_done();
+  return last_stream_ && !last_stream_->is_capturing() && last_stream_->is_done();
+}
+
+void ExecutableState::retire(Owner replaced) {
+  if (!replaced) return;
+  try {
+    if (const std::optional<Event>& end = launches.end_of_launches(handle, context)) {
+      retired.push_back(std::make_unique<AfterEvent>(*end, std::move(replaced)));
+    } else {
+      retired.push_back(std::make_unique<Held<Owner>>(std::move(replaced)));
+    }
+  } catch (const Error&) {
+    in_use->others.push_back(std::move(replaced));  // The update itself has succeeded.
+  }
+}
+
+void ExecutableLock::unlock_and_release() noexcept {
+  auto retired = std::exchange(state_.retired, {});
+  state_.mutex.unlock();
+  safe_point();
+  for (auto& each : retired) release(each.release());
 }
 
 }  // namespace cupola::detail

@@ -9,6 +9,7 @@
 #include <cupola/core/text.hpp>
 #include "core/failure.hpp"
 #include "graph/storage/model.hpp"
+#include "memory/buffer_state.hpp"
 
 namespace cupola {
 namespace {
@@ -88,6 +89,8 @@ GraphProfile GraphDefinition::profile(const Stream& stream, const ProfileOptions
   if (!model.obstacle_to_copying.empty()) {
     throw ValueError("the graph cannot be profiled: " + model.obstacle_to_copying);
   }
+  for (const detail::ModelRegion& region : model.regions)
+    detail::state_of(*region.live).resident_address();
   const auto branches = first_branches(model);
   std::vector<std::pair<NodePlace, int>> timed;
   list_timed(model, branches, 0, 0, timed);

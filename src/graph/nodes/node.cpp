@@ -62,14 +62,20 @@ GraphNode GraphNode::join(std::vector<GraphNode> others) const {
 
 NodeType GraphNode::type() const { return state_of(*this).type; }
 
-std::shared_ptr<const NodeParams> GraphNode::params() const { return state_of(*this).params; }
+std::shared_ptr<const NodeParams> GraphNode::params() const {
+  return state_of(*this).current_params();
+}
 
 std::string GraphNode::describe() const { return state_of(*this).describe(); }
 
-std::string GraphNode::name() const { return state_of(*this).name; }
+std::string GraphNode::name() const {
+  const std::lock_guard lock{state_of(*this).graph->tree->params_mutex};
+  return state_->name;
+}
 
 const GraphNode& GraphNode::set_name(std::string name) const {
-  state_of(*this).name = std::move(name);
+  const std::lock_guard lock{state_of(*this).graph->tree->params_mutex};
+  state_->name = std::move(name);
   return *this;
 }
 
@@ -91,7 +97,8 @@ GraphDefinition GraphNode::then() const { return branch_of(*this, 0, "first bran
 GraphDefinition GraphNode::otherwise() const { return branch_of(*this, 1, "second branch"); }
 
 Buffer GraphNode::buffer() const {
-  const auto* allocation = std::get_if<node::Allocate>(state_of(*this).params.get());
+  const auto own = params();
+  const auto* allocation = std::get_if<node::Allocate>(own.get());
   if (!allocation) detail::fail<TypeError>("{} allocates nothing", describe());
   return Buffer::borrow(allocation->address, allocation->size);
 }
@@ -108,6 +115,7 @@ void GraphNode::update(NodeParams given) const {
   detail::NativeParams described{*params, *node.context};
 
   TreeLock lock{scope, *node.graph->tree};
+  valid(node);  // Another thread may have destroyed it meanwhile.
   if (const auto* call = std::get_if<node::Kernel>(params.get())) {
     update_kernel(node, *call, described.native);
   } else {
@@ -129,7 +137,8 @@ void GraphNode::update(const GraphDefinition& child) const {
   }
   const detail::ContextScope scope{*node.context};
   TreeLock lock{tree, *source.tree};
-  require_embeddable(source);
+  valid(node);
+  require_embeddable(valid(source));
 
   CUgraphNodeParams native = detail::native_child_params(source.handle);
   scope.cuda.cuGraphNodeSetParams(node.handle, &native);

@@ -186,6 +186,7 @@ class Modeller {
     node_->operands.push_back({Kind::Region, 0, 0, buffer.handle(), buffer.size()});
     const BufferState& whole = state_of(buffer).root();
     if (modules_.contains(whole.owner.get())) cannot_save("is given a module's global as a Buffer");
+    if (whole.is_parked) parkable_[whole.address] = whole.is_parked;
     std::uintptr_t& end = extents_[whole.address];
     end = std::max(end, whole.address + whole.size);
   }
@@ -202,6 +203,9 @@ class Modeller {
       model_.regions.push_back({.size = end - start,
                                 .is_host = facts.is_known && facts.is_host,
                                 .live = Buffer::borrow(start, end - start)});
+      if (const auto flag = parkable_.lower_bound(start);
+          flag != parkable_.end() && flag->first < end)
+        state_of(*model_.regions.back().live).is_parked = flag->second;
     }
     for (ModelGraph& graph : model_.graphs) {
       for (ModelNode& node : graph.nodes) {
@@ -243,6 +247,8 @@ class Modeller {
   std::uint32_t allocation_count_ = 0;
   /// From the start to the end of each buffer's whole allocation.
   std::map<std::uintptr_t, std::uintptr_t> extents_;
+  /// For those that can be parked, the flag that says whether they are.
+  std::map<std::uintptr_t, const std::atomic<bool>*> parkable_;
 };
 
 }  // namespace

@@ -34,7 +34,7 @@ std::shared_ptr<MemoryResource> shared_self(MemoryResource& resource) {
 std::shared_ptr<BufferState> start_buffer(MemoryResource& resource, const Stream& stream) {
   auto state = make_state<BufferState>();
   state->resource = shared_self(resource);
-  state->stream = resource.is_capturable() ? stream : stream_for_freeing(stream);
+  state->set_stream(resource.is_capturable() ? stream : stream_for_freeing(stream));
   return state;
 }
 
@@ -44,6 +44,9 @@ MemoryResource::~MemoryResource() = default;
 
 Buffer MemoryResource::allocate(std::size_t size, const Stream& stream) {
   detail::driver();
+  if (!detail::state_of(stream).context) {
+    return MemoryResource::allocate(size, detail::stream_on(stream, device_id()));
+  }
   if (detail::state_of(stream).may_capture && !is_capturable() && stream.is_capturing()) {
     throw StateError(
         "this memory resource cannot allocate on a capturing stream: allocate beforehand, or use "

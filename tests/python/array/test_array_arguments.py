@@ -11,7 +11,7 @@ import cupola as cc
 from cupola.graph import GraphDefinition
 from cupola.utils import StridedMemoryView
 from helpers import ONE, compile_kernel, download, eventually, upload
-from producers import PRODUCERS, DLPackArray, ExchangeArray, InterfaceArray
+from producers import PRODUCERS, DLPackArray, ExchangeArray
 
 
 @pytest.fixture(params=PRODUCERS)
@@ -51,8 +51,8 @@ def test_the_launch_waits_for_the_producer(make, stream, other, gate, kernels):
     assert download(other, value.buffer) == [12]
 
 
-def test_the_cuda_interface_has_the_producer_wait_too(stream, other, gate, kernels):
-    value = InterfaceArray(other, [0])
+def test_the_producer_then_waits_for_the_launch(make, stream, other, gate, kernels):
+    value = make(other, [0])
     gate.close()
     cc.launch(stream, ONE, kernels["append"], value, 1)
     cc.launch(other, ONE, kernels["append"], value.buffer, 2)

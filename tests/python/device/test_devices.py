@@ -81,8 +81,7 @@ def test_a_foreign_stream_is_wrapped_and_kept_alive(device, stream, kernels):
             return (0, stream.handle)
 
     foreign = Foreign()
-    with pytest.warns(DeprecationWarning, match="foreign stream"):
-        cc.launch(foreign, ONE, kernels["nothing"])
+    cc.launch(foreign, ONE, kernels["nothing"])
     wrapped, watched = device.create_stream(foreign), weakref.ref(foreign)
     del foreign
     assert wrapped == stream

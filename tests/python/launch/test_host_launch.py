@@ -75,8 +75,7 @@ def test_the_stream_is_checked(stream):
             cc.host_launch(not_a_stream, print)
     ran = []
     foreign = type("Foreign", (), {"__cuda_stream__": lambda self: (0, stream.handle)})()
-    with pytest.warns(DeprecationWarning):
-        cc.host_launch(foreign, lambda: ran.append(1))
+    cc.host_launch(foreign, lambda: ran.append(1))
     stream.sync()
     assert ran == [1]
 

@@ -1,0 +1,95 @@
+// Which stream another library is working on.
+
+#include "array/arrays.hpp"
+
+namespace cupola::python {
+namespace {
+
+CUstream_st* or_legacy(void* stream) {
+  return static_cast<CUstream_st*>(stream ? stream : reinterpret_cast<void*>(kLegacyConsumer));
+}
+
+/// Graphs and views ask without the GIL. Once the interpreter is exiting, no library is working.
+template <CUstream_st* (*kAsk)(const void*, int)>
+CUstream_st* ask_with_gil(const void* library, int device) {
+  if (holds_gil()) return kAsk(library, device);
+  const WithGil gil;
+  return gil ? run_python([&] { return kAsk(library, device); }) : nullptr;
+}
+
+CUstream_st* ask_exchange_api(const void* api, int device) {
+  void* stream = nullptr;
+  if (static_cast<const ExchangeApi*>(api)->current_stream(dlpack::DeviceType::Cuda, device,
+                                                           &stream))
+    nb::raise_python_error();
+  return or_legacy(stream);
+}
+
+CUstream_st* ask_cuda_interface(const void* array, int) {
+  const nb::handle object{static_cast<PyObject*>(const_cast<void*>(array))};
+  return stream_named_by(nb::dict{object.attr("__cuda_array_interface__")});
+}
+
+CUstream_st* ask_cupy(const void*, int device) {
+  static PyObject* get_current = nullptr;  // Guarded by the GIL.
+  if (!get_current)
+    get_current = package_attribute("cupy.cuda", "get_current_stream").release().ptr();
+  return or_legacy(to_handle<void*>(nb::handle{get_current}(device).attr("ptr")));
+}
+
+/// The current stream of a library, if that has been imported and this is its handle.
+nb::object current_stream_with(Consumer handle, const char* module, const char* getter,
+                               const char* attribute) {
+  const nb::object library = nb::steal(PyImport_GetModule(nb::str{module}.ptr()));
+  if (!library) return nb::none();
+  // Asking PyTorch would start its CUDA.
+  if (const nb::object is_started = nb::getattr(library, "is_initialized", nb::none());
+      !is_started.is_none() && !nb::bool_{is_started()}) {
+    return nb::none();
+  }
+  const nb::object stream = library.attr(getter)();
+  return stream.attr(attribute).equal(nb::int_{handle}) ? stream : nb::none();
+}
+
+}  // namespace
+
+StreamQuery query_of(const ExchangeApi& api) { return {ask_with_gil<ask_exchange_api>, &api}; }
+
+StreamQuery query_of_cuda_interface(nb::handle object) {
+  return {ask_with_gil<ask_cuda_interface>, object.ptr()};
+}
+
+StreamQuery query_of_cupy(nb::handle object) {
+  return {is_of_type(object, "cupy.") ? ask_with_gil<ask_cupy> : nullptr, nullptr};
+}
+
+CUstream_st* stream_named_by(const nb::dict& interface) {
+  const nb::object stream = interface.get("stream", nb::none());
+  // Numba, and the interface's older versions, name no stream when they mean the default one.
+  if (stream.is_none()) return or_legacy(nullptr);
+  auto* named = to_handle<CUstream_st*>(stream);
+  if (!named) raise_buffer_error("the array's stream is 0, which is ambiguous");
+  return named;
+}
+
+Stream borrow_consumer(Consumer consumer) {
+  constexpr Consumer kLastDefault = 2;
+  nb::object owner = nb::none();
+  if (consumer > kLastDefault) {
+    owner = current_stream_with(consumer, "torch.cuda", "current_stream", "cuda_stream");
+    if (owner.is_none())
+      owner = current_stream_with(consumer, "cupy.cuda", "get_current_stream", "ptr");
+  }
+  return without_gil([consumer, held = hold(owner)] {
+    return Stream::borrow(reinterpret_cast<CUstream_st*>(consumer), held);
+  });
+}
+
+Consumer consumer_for(const Stream& stream) {
+  // A producer that made a capture wait for work outside it would spoil it.
+  if (!stream.orders_arrays() || without_gil([&] { return stream.is_capturing(); }))
+    return kNoConsumer;
+  return reinterpret_cast<Consumer>(stream.handle());
+}
+
+}  // namespace cupola::python

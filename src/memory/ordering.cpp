@@ -1,0 +1,151 @@
+#include "memory/ordering.hpp"
+
+#include <algorithm>
+
+#include "core/failure.hpp"
+#include "device/capture.hpp"
+#include "memory/buffer_users.hpp"
+
+namespace cupola::detail {
+namespace {
+
+bool is_default_handle(CUstream stream) {
+  return stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
+/// A default stream is that of the array's device.
+ContextPointer context_of_producer(const Producer& producer, const StreamScope& on) {
+  if (producer.stream == kAnyStream || is_default_handle(producer.stream)) {
+    return producer.device == on.context->device ? on.context : primary_context(producer.device);
+  }
+  CUcontext context = nullptr;
+  on.cuda.cuStreamGetCtx(producer.stream, &context);
+  return context == on.context->handle ? on.context : context_for(context);
+}
+
+}  // namespace
+
+bool Ordering::is_captured() {
+  if (!is_captured_) is_captured_ = on_.is_capturing();
+  return *is_captured_;
+}
+
+void Ordering::add_unsettled(BufferState& root) {
+  using enum BufferState::Tracking;
+  if (root.producer) return add(root.producer);
+  if (root.tracking != None) {
+    if (is_captured()) return;  // The graph keeps the buffer.
+    if (root.tracking == EachUse) return to_mark_.push_back(&root);
+    if (root.is_freed_on(on_)) {
+      // The free follows this work by itself.
+    } else if (on_.state.is_owned) {
+      root.users().add_stream(stream_);
+    } else if (on_.state.is_default()) {
+      root.users().add_stream(default_stream_of(on_.context, CU_STREAM_LEGACY));
+    } else {
+      return to_mark_.push_back(&root);  // A borrowed stream may be destroyed before the buffer.
+    }
+  }
+  root.settled_queue.store(on_.queue(), std::memory_order_relaxed);
+}
+
+void Ordering::keep(Buffer buffer) {
+  // Such buffers wait in the release queue, which a loop of nothing but launches would never drain.
+  static std::atomic<unsigned> count;
+  if (++count % 64 == 0) safe_point();
+  if (!is_captured()) to_mark_.push_back(&state_of(kept_.emplace_back(std::move(buffer))));
+}
+
+void Ordering::add(const Producer& given, bool is_waited_for) {
+  if (!on_.state.orders_arrays.load(std::memory_order_relaxed)) return;
+  Producer producer = given;
+  if (producer.device < 0) producer.device = on_.context->device;
+  const auto known = std::ranges::find_if(others_, [&](const OtherStream& other) {
+    return other.producer.device == producer.device &&
+           (producer.stream ? other.producer.stream == producer.stream
+                            : other.producer.query == producer.query);
+  });
+  if (known != others_.end()) {
+    if (known->context && !is_waited_for && !std::exchange(known->is_waited_for, true))
+      wait_for(*known);
+    return;
+  }
+  if (!producer.stream)
+    producer.stream = producer.query.ask(producer.query.library, producer.device);
+  const bool is_same = producer.stream == on_.handle && producer.device == on_.context->device;
+  OtherStream other{producer, nullptr, !is_waited_for};
+  if (producer.stream && !is_same) {
+    other.context = context_of_producer(producer, on_);
+    if (is_waited_for ? is_captured() : !wait_for(other)) other.context = nullptr;
+  }
+  others_.push_back(std::move(other));
+}
+
+/// False where that would tie a capture to work outside it.
+bool Ordering::wait_for(const OtherStream& other) {
+  const Driver& cuda = on_.cuda;
+  CUstream stream = other.producer.stream;
+  if (stream == kAnyStream) {
+    if (is_captured()) return false;
+    if (is_any_builder_capturing()) {
+      throw StateError(
+          "the array's library does not name its stream, and waiting for every stream would spoil "
+          "a capture: end the capture first, or order by hand and turn orders_arrays off");
+    }
+    const ScratchEvent event{*other.context};
+    cuda.cuCtxRecordEvent(other.context->handle, event);
+    cuda.cuStreamWaitEvent(on_.handle, event, 0);
+    return true;
+  }
+
+  std::optional<ContextScope> scope;
+  if (other.context != on_.context) scope.emplace(*other.context);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult asked = cuda.cuStreamIsCapturing.attempt(stream, &status);
+  // The legacy stream takes no work while a stream that it would wait for is captured.
+  if (asked == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return false;
+  cuda.cuStreamIsCapturing.check(asked);
+  if (status == CU_STREAM_CAPTURE_STATUS_NONE && is_captured()) return false;
+  const ScratchEvent event{*other.context};
+  cuda.cuEventRecord(event, stream);
+  scope.reset();
+  cuda.cuStreamWaitEvent(on_.handle, event, 0);
+  if (status != CU_STREAM_CAPTURE_STATUS_NONE) {  // This stream is now a branch of that capture.
+    on_.state.may_capture = true;
+    is_captured_ = true;
+  }
+  return true;
+}
+
+void Ordering::hold_up(const OtherStream& other, CUevent end) const {
+  if (other.producer.stream != kAnyStream) {
+    std::optional<ContextScope> scope;
+    if (other.context != on_.context) scope.emplace(*other.context);
+    on_.cuda.cuStreamWaitEvent(other.producer.stream, end, 0);
+  } else if (is_any_builder_capturing()) {
+    const RelaxedCapture relaxed;
+    on_.cuda.cuEventSynchronize(end);
+  } else {
+    on_.cuda.cuCtxWaitEvent(other.context->handle, end);
+  }
+}
+
+void Ordering::finish_unsettled() {
+  const bool was_captured = is_captured_.value_or(false);
+  try {
+    std::optional<ScratchEvent> end;
+    for (const OtherStream& other : others_) {
+      if (!other.context) continue;
+      if (!end) on_.cuda.cuEventRecord(end.emplace(*on_.context), on_.handle);
+      hold_up(other, *end);
+    }
+    if (was_captured) return;
+    for (BufferState* root : to_mark_) root->users().add_event(stream_, on_);
+  } catch (const Error&) {
+    if (was_captured) throw;
+    // The operation is queued, and waiting for it is the other way to the same order.
+    on_.cuda.cuStreamSynchronize(on_.handle);
+  }
+}
+
+}  // namespace cupola::detail

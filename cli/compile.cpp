@@ -1,6 +1,8 @@
-#include <cupola/core/error.hpp>
+#include <fmt/core.h>
+#include <cupola/core/file.hpp>
 
 #include "commands.hpp"
+#include "outputs.hpp"
 #include "source_options.hpp"
 
 namespace cupola::cli {
@@ -10,18 +12,39 @@ struct CompileOptions {
   std::string file;
   std::string output;
   std::string arch;
-  std::string target = "cubin";
+  std::string target;
+  bool relocatable = false;
   std::vector<std::string> name_expressions;
   SourceOptions source;
 };
 
-int compile(const CompileOptions& options) {
-  std::error_code either_is_absent;
-  if (std::filesystem::equivalent(options.file, options.output, either_is_absent)) {
-    throw ValueError("the output would replace the source file " + options.file);
+/// The kind of bare code that a file's name promises to other tools.
+std::optional<CodeType> type_named_by(const std::string& path) {
+  for (const CodeType type : {CodeType::Cubin, CodeType::Ptx, CodeType::LtoIr, CodeType::Fatbin}) {
+    if (path.ends_with('.' + std::string{to_string(type)})) return type;
   }
-  const CompileRequest request{parse_code_type(options.target), options.name_expressions};
-  options.source.compile(options.file, options.arch, request).save(options.output);
+  return std::nullopt;
+}
+
+int compile(const CompileOptions& options) {
+  require_other_file(options.output, options.file);
+  const std::optional<CodeType> bare = type_named_by(options.output);
+  const CodeType target =
+      options.target.empty() ? bare.value_or(CodeType::Cubin) : parse_code_type(options.target);
+  if (bare && bare != target) {
+    throw ValueError(fmt::format("{} cannot hold the target {}: name it FILE.{} or FILE.cupola",
+                                 options.output, options.target, options.target));
+  }
+
+  auto [all, instantiate, cache] = options.source.resolved();
+  const SourceType type = options.file.ends_with(".ptx") ? SourceType::Ptx : SourceType::Cxx;
+  all.arch = options.arch;
+  if (options.relocatable) all.relocatable_device_code = true;
+  if (all.compiler.empty() && type == SourceType::Cxx) all.compiler = "auto";
+  const ObjectCode code = Program::from_file(options.file, type)
+                              .compile(all, {target, options.name_expressions, cache.get()});
+  fmt::print(stderr, "{}", code.log());
+  write_file(options.output, bare ? std::string{code.code()} : code.serialize());
   return 0;
 }
 
@@ -29,13 +52,15 @@ int compile(const CompileOptions& options) {
 
 void add_compile(const Command& cupola) {
   const auto options = std::make_shared<CompileOptions>();
-  const Command command = cupola.subcommand("compile", "Compile a source file to a code file");
+  const Command command =
+      cupola.subcommand("compile", "Compile a source file to a code file, a cubin or PTX");
   command.required("file", options->file, "CUDA C++, or PTX if its name ends in .ptx")
-      .required("-o,--output", options->output, "The code file to write, such as FILE.cupola")
+      .required("-o,--output", options->output,
+                "FILE.cubin, FILE.ptx or FILE.ltoir for bare code; any other name for a code file")
       .option("--arch", options->arch, "The target, such as sm_90; by default the first GPU's")
       .option("--name-expression", options->name_expressions, "A template to instantiate")
-      .option("--target", options->target, "cubin (the default), ptx or ltoir")
-      .flag("--relocatable", options->source.relocatable, "Make code that can be linked");
+      .option("--target", options->target, "cubin, ptx or ltoir; by default as the output is named")
+      .flag("--relocatable", options->relocatable, "Make code that can be linked");
   options->source.add_to(command);
   command.run(options, compile);
 }

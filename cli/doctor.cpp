@@ -49,7 +49,9 @@ int doctor(const DoctorOptions& options) {
       fmt::print("device {:<3} {} (sm_{})\n", device.id(), device.name(), device.arch());
     }
   }
-  const auto is_sound = [](const Component& part) { return part.problem.empty(); };
+  const auto is_sound = [](const Component& part) {
+    return part.problem.empty() || part.is_optional;
+  };
   return std::ranges::all_of(components, is_sound) ? 0 : kExitFailure;
 }
 

@@ -6,6 +6,7 @@
 
 #include "commands.hpp"
 #include "operands.hpp"
+#include "outputs.hpp"
 #include "timing.hpp"
 
 namespace cupola::cli {
@@ -35,7 +36,9 @@ struct GraphJob {
       names.push_back(name);
       operands.emplace_back(assignment.substr(equals + 1));
     }
-    require_distinct_outputs(operands);
+    require_distinct_outputs(operands, options.file);
+    require_other_file(options.output, options.file);
+    require_not_an_input(options.output, operands);
   }
 
   /// Gives the arrays their first contents.
@@ -58,6 +61,7 @@ struct GraphJob {
 };
 
 int show_graph(const GraphOptions& options) {
+  require_other_file(options.output, options.file);
   const std::string dot = stored_graph_to_dot(read_graph_file(options.file), options.file);
   if (options.output.empty()) {
     fmt::print("{}", dot);

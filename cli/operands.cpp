@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "outputs.hpp"
+
 namespace cupola::cli {
 
 const char* const kOperandHelp =
@@ -70,14 +72,14 @@ Operand::Operand(std::string_view text) : number_(parse_number(text)) {
   };
   std::string_view rest = text.substr(text.find(':') + 1);
   if (text.starts_with("in:")) {
-    array_ = load_npy(rest);
+    array_ = load_npy(input_ = rest);
     return;
   }
   if (text.starts_with("inout:")) {
     const std::size_t suffix = rest.find(".npy:");
     const std::size_t colon = suffix == rest.npos ? rest.find(':') : suffix + 4;
     if (colon == rest.npos) throw refuse("names no file for the result");
-    array_ = load_npy(rest.substr(0, colon));
+    array_ = load_npy(input_ = rest.substr(0, colon));
     output_ = rest.substr(colon + 1);
   } else if (text.starts_with("out:")) {
     const auto shape_text = take_last_field(rest);
@@ -120,10 +122,19 @@ void save_outputs(std::span<Operand> operands, const Stream& stream) {
   for (StagedFile& file : files) file.commit();
 }
 
-void require_distinct_outputs(std::span<const Operand> operands) {
+void require_not_an_input(const std::string& output, std::span<const Operand> operands) {
+  for (const Operand& operand : operands) require_other_file(output, operand.input_);
+}
+
+void require_distinct_outputs(std::span<const Operand> operands, const std::string& program) {
   std::set<std::filesystem::path> seen;
   for (const Operand& operand : operands) {
     if (operand.output_.empty() || operand.output_ == "/dev/null") continue;
+    require_other_file(operand.output_, program);
+    for (const Operand& other : operands) {
+      // Naming one file twice in an "inout:" asks for it to be updated.
+      if (&other != &operand) require_other_file(operand.output_, other.input_);
+    }
     if (!seen.insert(weakly_canonical(std::filesystem::absolute(operand.output_))).second) {
       throw ValueError("two results would be saved to " + operand.output_);
     }

@@ -26,12 +26,16 @@ class Operand {
   Argument argument(bool wants_scalar = false) const;
 
   friend void save_outputs(std::span<Operand> operands, const Stream& stream);
-  friend void require_distinct_outputs(std::span<const Operand> operands);
+  /// Throws if a result would replace another, another operand's input, or the file `program`.
+  friend void require_distinct_outputs(std::span<const Operand> operands,
+                                       const std::string& program);
+  friend void require_not_an_input(const std::string& output, std::span<const Operand> operands);
 
  private:
   std::optional<Argument> number_;
   NpyArray array_;
   std::optional<Buffer> buffer_;
+  std::string input_;
   std::string output_;
 };
 

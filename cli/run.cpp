@@ -1,4 +1,5 @@
-#include <cupola/launch/launch.hpp>
+#include <fmt/core.h>
+#include <cupola/launch/module.hpp>
 
 #include "commands.hpp"
 #include "operands.hpp"
@@ -12,6 +13,7 @@ struct RunOptions {
   std::string file;
   std::vector<std::string> operands;
   std::string kernel;
+  std::string signature;
   std::string grid;
   std::string block;
   std::string cluster;
@@ -33,28 +35,27 @@ LaunchConfig config_of(const RunOptions& options) {
   return config;
 }
 
-ObjectCode code_of(const RunOptions& options, Device device) {
-  if (ObjectCode::is_compiled(options.file)) {
-    const SourceOptions& source = options.source;
-    if (!to_flags(source.options).empty() || source.fast_math || source.line_info) {
-      throw ValueError(options.file + " is compiled already, so compile options do not apply");
-    }
-    return ObjectCode::open(options.file);
-  }
-  CompileRequest request;
-  if (options.kernel.find('<') != std::string::npos) request.name_expressions = {options.kernel};
-  return options.source.compile(options.file, device.arch(), request);
-}
-
-Kernel kernel_of(const ObjectCode& code, const RunOptions& options) {
-  if (!options.kernel.empty()) return code.kernel(options.kernel);
+Kernel only_kernel(const ObjectCode& code, const std::string& file) {
   const std::vector<Kernel> kernels = code.kernels();
   if (kernels.size() == 1) return kernels[0];
   std::string names;
   for (const Kernel& kernel : kernels) names += "\n  " + kernel.signature().describe();
   throw ValueError(kernels.empty()
-                       ? options.file + " has no kernel; for a template, give --kernel 'NAME<TYPE>'"
-                       : options.file + " has several kernels; choose one with --kernel:" + names);
+                       ? file + " has no plain kernel; for a template, give --kernel NAME"
+                       : file + " has several kernels; choose one with --kernel:" + names);
+}
+
+Kernel kernel_of(const RunOptions& options, const std::vector<Operand>& operands) {
+  const Module module = Module::from_file(options.file, options.source.resolved());
+  fmt::print(stderr, "{}", module.code().log());
+  std::vector<Argument> arguments;
+  arguments.reserve(operands.size());
+  for (const Operand& operand : operands) arguments.push_back(operand.argument(true));
+  const Kernel kernel = options.kernel.empty() ? only_kernel(module.code(), options.file)
+                                               : module[options.kernel].kernel_for({arguments});
+  return options.signature.empty()
+             ? kernel
+             : kernel.code()->kernel(kernel.signature().symbol, options.signature);
 }
 
 std::vector<Argument> arguments_of(const std::vector<Operand>& operands, const Kernel& kernel) {
@@ -62,8 +63,9 @@ std::vector<Argument> arguments_of(const std::vector<Operand>& operands, const K
   std::vector<Argument> arguments;
   arguments.reserve(operands.size());
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    arguments.push_back(operands[i].argument(i < parameters.size() &&
-                                             parameters[i].kind == Parameter::Kind::Scalar));
+    arguments.push_back(operands[i].argument(
+        i < parameters.size() && parameters[i].kind != Parameter::Kind::Pointer &&
+        (parameters[i].kind == Parameter::Kind::Scalar || parameters[i].size < sizeof(void*))));
   }
   return arguments;
 }
@@ -72,15 +74,16 @@ int run(const RunOptions& options) {
   if (options.repeat < 1) throw ValueError("--repeat must be at least 1");
   const LaunchConfig config = config_of(options);
   std::vector<Operand> operands(options.operands.begin(), options.operands.end());
-  require_distinct_outputs(operands);
+  require_distinct_outputs(operands, options.file);
 
   const Device device{options.device};
   device.set_current();
-  const Kernel kernel = kernel_of(code_of(options, device), options);
+  const Stream stream{device};
+  for (Operand& operand : operands) operand.upload(stream);
+  const Kernel kernel = kernel_of(options, operands);
   // This loads the kernel onto the device, which must not count as its time.
   kernel.occupancy(device).max_active_blocks_per_multiprocessor(1, config.shmem_size);
 
-  const Stream stream{device};
   std::vector<double> times;
   for (int i = 0; i < options.repeat; ++i) {
     // Every run starts from the same data, so the results are those of one run.
@@ -101,6 +104,8 @@ void add_run(const Command& cupola) {
   command.required("file", options->file, "CUDA C++, a code file, a cubin or PTX")
       .option("arg", options->operands, "The kernel's arguments: arrays and numbers")
       .option("-k,--kernel", options->kernel, "Needed if the file has several, or a template")
+      .option("--signature", options->signature,
+              "Types that compiled code does not give, as 'float, float*'")
       .required("--grid", options->grid, "Blocks, such as 128 or 16x8")
       .required("--block", options->block, "Threads in each block")
       .option("--cluster", options->cluster, "Blocks in each cluster; --grid then counts clusters")

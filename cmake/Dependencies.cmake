@@ -36,6 +36,15 @@ if(NOT CUPOLA_XXHASH_INCLUDE_DIR)
   set(CUPOLA_XXHASH_INCLUDE_DIR ${xxhash_SOURCE_DIR} CACHE PATH "" FORCE)
 endif()
 
+# nvcc compresses what a fatbin holds.
+add_library(cupola_compression INTERFACE)
+foreach(name zstd lz4)
+  find_path(CUPOLA_${name}_INCLUDE_DIR ${name}.h REQUIRED)
+  find_library(CUPOLA_${name}_LIBRARY ${name} REQUIRED)
+  target_include_directories(cupola_compression SYSTEM INTERFACE ${CUPOLA_${name}_INCLUDE_DIR})
+  target_link_libraries(cupola_compression INTERFACE ${CUPOLA_${name}_LIBRARY})
+endforeach()
+
 # NVIDIA's headers, from a toolkit or from its wheels. Nothing links against CUDA.
 find_package(Python 3.10 QUIET COMPONENTS Interpreter)
 if(Python_FOUND)

@@ -9,7 +9,8 @@ target_include_directories(cupola
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(cupola SYSTEM PRIVATE ${CUPOLA_XXHASH_INCLUDE_DIR})
 target_link_libraries(cupola PRIVATE cupola_cuda_headers cupola_fmt nlohmann_json::nlohmann_json
-  Threads::Threads ${CMAKE_DL_LIBS})
+  cupola_compression Threads::Threads ${CMAKE_DL_LIBS})
+include(${PROJECT_SOURCE_DIR}/cmake/StandIns.cmake)
 
 # A demangler whose output can be bounded is only in the static part of g++'s library. Named after
 # the shared part, that supplies nothing else.

@@ -25,8 +25,8 @@ struct ArrayCopyOptions {
   std::optional<bool> blocking{};
 };
 
-/// An array of any shape and strides, in anyone's memory, which it keeps alive. One that is
-/// contiguous can be a kernel argument.
+/// An array of any shape and strides, in anyone's memory, which it keeps alive. It can be a kernel
+/// argument: for a pointer if it is contiguous, and otherwise for an `mdspan`.
 class ArrayView : public Handle<detail::ArrayViewState> {
  public:
   /// Throws unless the layout lies within the buffer.
@@ -37,6 +37,9 @@ class ArrayView : public Handle<detail::ArrayViewState> {
   explicit ArrayView(const Array<T>& array)
       : ArrayView(array.buffer(), {{static_cast<std::int64_t>(array.size())}, sizeof(T)},
                   {.element = dlpack::to_data_type(dtype_of<T>())}) {}
+
+  /// New device memory, not initialised. Its uses on other streams are ordered against `stream`.
+  static ArrayView allocate(StridedLayout layout, dlpack::DataType element, const Stream& stream);
 
   /// Wraps memory that someone else frees. With no `device`, the driver is asked where it is.
   static ArrayView borrow(std::uintptr_t address, StridedLayout layout,

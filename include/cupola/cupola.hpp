@@ -13,6 +13,7 @@
 #include <cupola/graph.hpp>
 #include <cupola/launch/host_launch.hpp>
 #include <cupola/launch/launch.hpp>
+#include <cupola/launch/module.hpp>
 #include <cupola/memory/buffer.hpp>
 #include <cupola/memory/copy.hpp>
 #include <cupola/memory/device_memory_resource.hpp>

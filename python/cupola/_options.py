@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,7 +21,9 @@ from cupola.typing import (
 )
 
 Text = str | os.PathLike[str]
-Texts = Text | Sequence[Text | tuple[str, str]]
+Texts = Text | Sequence[Text]
+Macros = str | Sequence[str | tuple[str, object]] | Mapping[str, object]
+Files = Mapping[str, str | bytes]
 Numbers = int | Sequence[int]
 
 _Class = TypeVar("_Class", bound=type)

@@ -29,3 +29,12 @@ class MemoryUsage(NamedTuple):
 
     free: int
     total: int
+
+
+class KernelResources(NamedTuple):
+    """What a kernel's machine code takes: registers and stack for a thread, shared for a block."""
+
+    registers: int
+    stack_bytes: int
+    spill_instructions: int
+    shared_bytes: int

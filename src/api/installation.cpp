@@ -57,14 +57,20 @@ void probe_headers(Component& found) {
   }
 }
 
+void probe_nvcc(Component& found) {
+  found.is_optional = true;
+  found.path = detail::nvcc_path();
+  found.version = "for files with host code";
+}
+
 }  // namespace
 
 const char* version() noexcept { return CUPOLA_VERSION; }
 
 std::vector<Component> inspect_installation() {
-  return {inspect("driver", probe_driver), inspect("NVRTC", probe_nvrtc),
+  return {inspect("driver", probe_driver),       inspect("NVRTC", probe_nvrtc),
           inspect("nvJitLink", probe_nvjitlink), inspect("headers", probe_headers),
-          inspect("NVML", detail::probe_nvml)};
+          inspect("nvcc", probe_nvcc),           inspect("NVML", detail::probe_nvml)};
 }
 
 bool is_available() noexcept {

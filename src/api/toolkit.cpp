@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 #include <mutex>
+#include <sstream>
 
 #include <nvrtc.h>
 #include <cupola/core/file.hpp>
@@ -22,6 +23,9 @@ namespace detail {
 const char* const kToolkitAdvice =
     "Run `pip install 'cuda-toolkit[cccl,cudart,crt,nvrtc,nvjitlink]==13.0.*'`, or set "
     "CUPOLA_TOOLKIT to the folder of a CUDA 13 toolkit";
+const char* const kNvccAdvice =
+    "Run `pip install 'cuda-toolkit[nvcc,nvvm]==13.0.*'` or install a CUDA 13 toolkit; nvcc also "
+    "needs g++";
 
 namespace {
 
@@ -197,6 +201,8 @@ Toolkit find_toolkit() {
   found.fingerprint =
       fmt::format("{}/{}/{}/", found.version, fs::file_size(path), fs::file_size(builtins->path()));
   find_headers(found, roots);
+  found.stand_in_folder = own_library_folder() / "cupola-headers";
+  found.fingerprint += CUPOLA_STAND_INS_DIGEST;
   found.library_folders = {path.parent_path()};
   for (const Root& root : roots) {
     for (const fs::path& folder : library_folders_of(root)) found.library_folders.push_back(folder);
@@ -204,7 +210,38 @@ Toolkit find_toolkit() {
   return found;
 }
 
+std::optional<fs::path> program_on_path(const std::string& name) {
+  std::istringstream folders{setting("PATH").value_or("")};
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (is_there(fs::path{folder} / name)) return fs::absolute(fs::path{folder} / name);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+std::optional<fs::path> find_nvcc() {
+  for (const fs::path& libraries : toolkit().library_folders) {
+    if (fs::path nvcc = libraries.parent_path() / "bin/nvcc"; is_there(nvcc)) return nvcc;
+  }
+  return setting("CUPOLA_TOOLKIT") ? std::nullopt : program_on_path("nvcc");
+}
+
+fs::path nvcc_path() {
+  if (const auto path = find_nvcc()) return *path;
+  fail<UnavailableError>("nvcc was not found. {}", kNvccAdvice);
+}
+
+std::string nvcc_fingerprint() {
+  const std::string host = setting("NVCC_CCBIN").value_or("gcc");
+  std::string fingerprint = host;
+  for (const fs::path& program : {nvcc_path(), program_on_path(host).value_or(host)}) {
+    std::error_code absent;
+    fingerprint += fmt::format("/{}/{}", file_size(program, absent),
+                               last_write_time(program, absent).time_since_epoch().count());
+  }
+  return fingerprint;
+}
 
 const Toolkit& toolkit() {
   static const Toolkit& found = *new Toolkit(find_toolkit());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Toolkit {
   /// Where it was found, such as "CUDA_HOME".
   std::string origin;
   std::vector<std::filesystem::path> include_folders;
+  /// Cupola's own standard headers, which are searched before those.
+  std::filesystem::path stand_in_folder;
   /// The wheels that would bring the headers not found.
   std::vector<std::string> missing_header_wheels;
   /// Where to look for nvJitLink, best first.
@@ -29,7 +32,15 @@ const Toolkit& toolkit();
 
 SharedLibrary open_nvjitlink();
 
-/// How to get any of these parts.
+/// A toolkit's, a wheel's, or the first on the PATH.
+std::optional<std::filesystem::path> find_nvcc();
+/// The same, or throws `UnavailableError`.
+std::filesystem::path nvcc_path();
+/// Changes with nvcc's build, and with that of the host compiler whose headers it reads.
+std::string nvcc_fingerprint();
+
+/// How to get these parts.
 extern const char* const kToolkitAdvice;
+extern const char* const kNvccAdvice;
 
 }  // namespace cupola::detail

@@ -6,11 +6,11 @@
 namespace cupola::detail {
 
 void add_array(Ordering& order, const ArrayRef& array) {
-  if (array.buffer) return order.add(*array.buffer);
+  if (array.buffer) order.add(*array.buffer);
   if (array.producer || array.producer_query) {
     return order.add({array.producer, array.producer_query, array.device_id}, array.is_waited_for);
   }
-  if (array.device_id < 0 && array.retain) order.keep(retain_array(array));
+  if (!array.buffer && array.device_id < 0 && array.retain) order.keep(retain_array(array));
 }
 
 bool is_reachable(std::uintptr_t address, int device) {
@@ -44,7 +44,7 @@ void require_reachable(const ArrayRef& array, int device, std::string_view subje
 }
 
 Buffer retain_array(const ArrayRef& array) {
-  if (array.buffer) {
+  if (array.buffer && !array.producer) {
     // Not `slice`, which would check bounds that mean nothing for an array with gaps.
     const std::shared_ptr<BufferState>& whole = Access::share(*array.buffer);
     Buffer part = Buffer::borrow(array.address, array.size);

@@ -12,7 +12,7 @@ namespace cupola::detail {
 
 /// Whether an operation on an array of `on`'s device has nothing to order and nothing to record.
 [[gnu::always_inline]] inline bool is_settled(const ArrayRef& array, const StreamScope& on) {
-  if (array.buffer) return is_settled(*array.buffer, on);
+  if (array.buffer && !is_settled(*array.buffer, on)) return false;
   return array.producer == on.handle || (!array.producer && !array.producer_query) ||
          !on.state.orders_arrays.load(std::memory_order_relaxed);
 }

@@ -69,6 +69,10 @@ ArrayView make_array_view(ArrayViewState::Memory memory, StridedLayout layout,
   state->ref = {.address = state->memory.origin + state->layout.offset() * width,
                 .size = state->layout.volume() * width,
                 .element = options.element,
+                .item_size = width,
+                .ndim = static_cast<int>(state->layout.ndim()),
+                .shape = state->layout.shape().data(),
+                .strides = state->layout.strides().data(),
                 .is_contiguous = state->layout.is_c_contiguous(),
                 .device_id = device.type == DeviceType::Cuda ? device.id : -1,
                 .producer = state->memory.producer.stream,
@@ -161,6 +165,10 @@ ArrayRef ArrayRef::of(const dlpack::Tensor& tensor) noexcept {
   return {.address = reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset,
           .size = size,
           .element = tensor.dtype,
+          .item_size = tensor.dtype.size(),
+          .ndim = tensor.ndim,
+          .shape = tensor.shape,
+          .strides = tensor.strides,
           .is_contiguous = size == 0 || detail::is_in_c_order(shape, tensor.strides),
           .device_id = tensor.device.type == DeviceType::Cuda ? tensor.device.id : -1};
 }
@@ -171,6 +179,13 @@ ArrayView::ArrayView(const Buffer& buffer, StridedLayout layout, ArrayViewOption
 ArrayView::ArrayView(const Buffer& buffer)
     : ArrayView(buffer, {{static_cast<std::int64_t>(buffer.size())}, 1},
                 {.element = dlpack::to_data_type(DType::Int8)}) {}
+
+ArrayView ArrayView::allocate(StridedLayout layout, dlpack::DataType element,
+                              const Stream& stream) {
+  const Buffer buffer{static_cast<std::size_t>(reach_of(layout).second) * (layout.volume() != 0),
+                      stream};
+  return ArrayView{buffer, std::move(layout), {element}}.produced_on(stream.handle());
+}
 
 ArrayView ArrayView::borrow(std::uintptr_t address, StridedLayout layout, ArrayViewOptions options,
                             Owner owner, std::optional<dlpack::Device> device) {
@@ -236,9 +251,10 @@ void ArrayView::take_over_from(CUstream_st* producer, const Stream& consumer) co
 void ArrayView::hand_over_to(const Stream& consumer) const {
   const ArrayViewState::Memory& memory = state_of(*this).memory;
   const Stream placed = detail::stream_on(consumer, ref().device_id);
-  if (memory.buffer) return detail::hand_over(*memory.buffer, placed);
+  if (memory.buffer) detail::hand_over(*memory.buffer, placed);
+  if (!memory.producer) return;
   const detail::StreamScope on{placed};
-  if (memory.producer) detail::Ordering{placed, on}.add(memory.producer);
+  detail::Ordering{placed, on}.add(memory.producer);
 }
 
 void ArrayView::hand_over_to_host() const {

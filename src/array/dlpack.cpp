@@ -9,45 +9,31 @@ namespace {
 
 struct NarrowFloat {
   std::string_view name;
+  std::uint8_t code;
   std::uint8_t bits;
 };
 
-/// In the order of their codes.
-constexpr std::size_t kFirstNarrowCode = 7;
-constexpr std::array<NarrowFloat, 11> kNarrowFloats{{{"float8_e3m4", 8},
-                                                     {"float8_e4m3", 8},
-                                                     {"float8_e4m3b11fnuz", 8},
-                                                     {"float8_e4m3fn", 8},
-                                                     {"float8_e4m3fnuz", 8},
-                                                     {"float8_e5m2", 8},
-                                                     {"float8_e5m2fnuz", 8},
-                                                     {"float8_e8m0fnu", 8},
-                                                     {"float6_e2m3fn", 6},
-                                                     {"float6_e3m2fn", 6},
-                                                     {"float4_e2m1fn", 4}}};
+/// Those of DLPack's that CUDA has no type for, and that `DType` therefore lacks.
+constexpr std::array<NarrowFloat, 8> kNarrowFloats{{{"float8_e3m4", 7, 8},
+                                                    {"float8_e4m3", 8, 8},
+                                                    {"float8_e4m3b11fnuz", 9, 8},
+                                                    {"float8_e4m3fnuz", 11, 8},
+                                                    {"float8_e5m2fnuz", 13, 8},
+                                                    {"float6_e2m3fn", 15, 6},
+                                                    {"float6_e3m2fn", 16, 6},
+                                                    {"float4_e2m1fn", 17, 4}}};
 
 std::string name_of_lane(DataType type) {
   if (to_dtype(type) != DType::Unknown) return std::string{cupola::to_string(to_dtype(type))};
   if (type == kUntyped) return "untyped elements";
   const auto code = static_cast<std::size_t>(type.code);
-  if (code - kFirstNarrowCode < kNarrowFloats.size()) {
-    return std::string{kNarrowFloats[code - kFirstNarrowCode].name};
+  for (const NarrowFloat& narrow : kNarrowFloats) {
+    if (narrow.code == code) return std::string{narrow.name};
   }
   return fmt::format("{}-bit elements of DLPack's type {}", type.bits, code);
 }
 
 }  // namespace
-
-DataType to_data_type(DType type) {
-  if (type == DType::Unknown) return kUntyped;
-  const TypeCode code = type == DType::Bool       ? TypeCode::Bool
-                        : type == DType::BFloat16 ? TypeCode::BFloat
-                        : is_signed_integer(type) ? TypeCode::Int
-                        : is_integer(type)        ? TypeCode::UInt
-                        : is_complex(type)        ? TypeCode::Complex
-                                                  : TypeCode::Float;
-  return {code, static_cast<std::uint8_t>(8 * size_of(type)), 1};
-}
 
 std::string to_string(DataType type) {
   const std::string lane = name_of_lane(type);
@@ -56,9 +42,8 @@ std::string to_string(DataType type) {
 
 std::optional<DataType> parse_data_type(std::string_view name) {
   if (const auto dtype = parse_dtype(name)) return to_data_type(*dtype);
-  for (std::size_t i = 0; i < kNarrowFloats.size(); ++i) {
-    if (kNarrowFloats[i].name != name) continue;
-    return DataType{static_cast<TypeCode>(kFirstNarrowCode + i), kNarrowFloats[i].bits, 1};
+  for (const NarrowFloat& narrow : kNarrowFloats) {
+    if (narrow.name == name) return DataType{TypeCode{narrow.code}, narrow.bits, 1};
   }
   return std::nullopt;
 }

@@ -21,11 +21,11 @@ constexpr std::size_t kLargestNpy = std::size_t{1} << 40;
 constexpr std::size_t kLargestNpyHeader = 1 << 16;
 constexpr std::size_t kMostDimensions = 64;  // NumPy's own limit.
 
-/// NumPy's letter for a type, as in "f" of "<f4". It has none for bfloat16.
+/// NumPy's letter for a type, as in "f" of "<f4". It has none for bfloat16 and the 8-bit floats.
 char kind_letter(DType type) {
-  if (is_integer(type)) return is_signed_integer(type) ? 'i' : 'u';
-  if (type == DType::Unknown || type == DType::BFloat16) return '\0';
-  return type == DType::Bool ? 'b' : is_complex(type) ? 'c' : 'f';
+  constexpr std::string_view kByDlpackCode{"iuf\0\0cb", 7};
+  const std::size_t code = info_of(type).dlpack_code;
+  return code < kByDlpackCode.size() ? kByDlpackCode[code] : '\0';
 }
 
 std::optional<std::size_t> size_in_bytes(DType dtype, const std::vector<std::size_t>& shape) {
@@ -50,9 +50,9 @@ class NpyHeader {
     value = value.substr(1, value.find(value[0], 1) - 1);
     const bool is_swapped = value.starts_with('>');
     value.remove_prefix(std::min(value.find_first_not_of("<>|="), value.size()));
-    for (auto type = DType::Bool; type <= DType::Complex128;
-         type = static_cast<DType>(static_cast<int>(type) + 1)) {
-      if (value == fmt::format("{}{}", kind_letter(type), size_of(type))) return {type, is_swapped};
+    for (const DTypeInfo& row : kDTypes) {
+      const char letter = kind_letter(row.dtype);
+      if (letter && value == fmt::format("{}{}", letter, row.size)) return {row.dtype, is_swapped};
     }
     switch (value.empty() ? '\0' : value[0]) {
       case 'O': refuse_type("Python objects");

@@ -4,9 +4,10 @@
 
 #include <cupola/core/file.hpp>
 
-#include "code/binary_info.hpp"
+#include "code/binary/binary_info.hpp"
 #include "code/code_state.hpp"
 #include "code/compile/source_text.hpp"
+#include "code/signature/type_names.hpp"
 #include "core/container.hpp"
 
 namespace cupola {
@@ -16,8 +17,11 @@ namespace {
 constexpr ContainerFormat kCodeFormat{"CODE", "code file", 1, kLargestCode};
 
 void write_parameter(ByteWriter& writer, const Parameter& parameter) {
-  writer.put(parameter.kind);
-  writer.put(parameter.dtype);
+  // What version 1 has no number for is stored as a struct, and known again by its name.
+  using Kind = Parameter::Kind;
+  const bool has_number = parameter.kind <= Kind::Struct && parameter.dtype <= DType::Complex128;
+  writer.put(has_number || parameter.kind == Kind::Pointer ? parameter.kind : Kind::Struct);
+  writer.put(has_number ? parameter.dtype : DType::Unknown);
   writer.put(parameter.offset);
   writer.put(parameter.size);
   writer.put_text(parameter.type_name);
@@ -38,6 +42,7 @@ Parameter read_parameter(ByteReader& reader) {
     default: break;
   }
   if (!is_sound) reader.refuse("a parameter's size contradicts its type");
+  if (size != 0) apply_type_name(parameter);
   return parameter;
 }
 

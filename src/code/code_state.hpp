@@ -72,7 +72,7 @@ struct ObjectCodeState final : Releasable {
 
   bool free() override;
 
-  /// With the file read, and the signatures that foreign code reveals.
+  /// With the signatures that foreign code reveals.
   const CodeContents& completed();
   /// Loads on first use.
   CUlibrary library();

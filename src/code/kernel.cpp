@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "code/code_state.hpp"
+#include "code/signature/signature_readers.hpp"
 #include "code/signature/type_names.hpp"
 #include "device/capture.hpp"
 
@@ -23,6 +24,14 @@ std::vector<Parameter> parameters_known_to_driver(CUkernel handle) {
   }
 }
 
+/// Asking loads the kernel, so it is done only where the code alone does not settle the layout.
+bool needs_drivers_layout(const Signature& known) {
+  // A parameter block is aligned to 16 bytes only, and its address depends on the GPU. So does the
+  // offset of a parameter that needs more, whose size is then a multiple of 32.
+  return known.parameters.empty() ||
+         std::ranges::any_of(known.parameters, [](const Parameter& p) { return p.size % 32 == 0; });
+}
+
 int attribute_of(CUkernel kernel, CUfunction_attribute attribute, int device) {
   int value = 0;
   driver().cuKernelGetAttribute(&value, attribute, kernel, device);
@@ -34,17 +43,13 @@ int attribute_of(CUkernel kernel, CUfunction_attribute attribute, int device) {
 std::unique_ptr<KernelState> make_kernel_state(CUkernel handle, Signature known) {
   auto state = std::make_unique<KernelState>();
   state->handle = handle;
-  if (known.parameters.empty() || known.parameters[0].size == 0) {
+  if (needs_drivers_layout(known)) {
     const RelaxedCapture relaxed;
     const ContextScope scope{*ambient_context()};
-    std::vector<Parameter> parameters = parameters_known_to_driver(handle);
-    if (parameters.size() == known.parameters.size()) {
-      for (std::size_t i = 0; i < parameters.size(); ++i) {
-        parameters[i].type_name = std::move(known.parameters[i].type_name);
-      }
-    }
-    known.parameters = std::move(parameters);
-    apply_type_names(known);
+    Signature layout{known.symbol, parameters_known_to_driver(handle)};
+    adopt_types(layout, known);
+    apply_mangled_types(layout);
+    known = std::move(layout);
   }
   state->name = known.name();
   state->signature = std::move(known);

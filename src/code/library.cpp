@@ -4,9 +4,10 @@
 #include <deque>
 #include <unordered_map>
 
-#include "code/binary_info.hpp"
+#include "code/binary/binary_info.hpp"
 #include "code/code_state.hpp"
 #include "code/compile/source_text.hpp"
+#include "code/signature/type_names.hpp"
 #include "core/immortal.hpp"
 #include "device/capture.hpp"
 
@@ -65,7 +66,23 @@ void unload_retired(std::size_t spares_to_keep) noexcept {
   }
 }
 
+std::string advice_on_linking(std::string_view code) {
+  std::vector<std::string> missing = unlinked_symbols(code);
+  if (missing.empty()) return {};
+  const bool needs_runtime = std::ranges::any_of(missing, [](const std::string& symbol) {
+    return symbol.starts_with("cuda") || symbol.starts_with("__cuda");
+  });
+  std::ranges::transform(missing, missing.begin(), demangle);
+  return fmt::format(
+      "The code is relocatable and does not define {}: use a Linker to join it with {}",
+      join(missing),
+      needs_runtime
+          ? "the device runtime, the toolkit's libcudadevrt.a, as an ObjectCode of the type library"
+          : "the code that does");
+}
+
 std::string advice_on_loading(CUresult status, std::string_view code) {
+  if (std::string advice = advice_on_linking(code); !advice.empty()) return advice;
   if (status == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
     const std::string version = ptx_directive(code, ".version");
     return fmt::format(

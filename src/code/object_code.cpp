@@ -1,8 +1,11 @@
 #include <algorithm>
 
+#include <cupola/code/linker.hpp>
 #include <cupola/core/file.hpp>
 
-#include "code/binary_info.hpp"
+#include "code/binary/binary_info.hpp"
+#include "code/binary/cubin.hpp"
+#include "code/binary/fatbin.hpp"
 #include "code/code_state.hpp"
 #include "code/compile/source_text.hpp"
 #include "code/signature/signature_readers.hpp"
@@ -15,18 +18,6 @@ namespace {
 
 constexpr std::array<std::string_view, 6> kCodeTypeNames{"cubin", "ptx",    "fatbin",
                                                          "ltoir", "object", "library"};
-
-std::vector<Signature> signatures_in_foreign(CodeType type, std::string_view code) {
-  std::vector<Signature> signatures;
-  if (type == CodeType::Ptx) signatures = signatures_in_ptx(code);
-  if (type == CodeType::Cubin) {
-    for (std::string& symbol : kernel_symbols_in_cubin(code)) {
-      signatures.push_back(signature_from_symbol(std::move(symbol)));
-    }
-  }
-  for (Signature& signature : signatures) apply_type_names(signature);
-  return signatures;
-}
 
 std::vector<std::string> kernel_symbols(ObjectCodeState& state) {
   CUlibrary library = state.library();
@@ -66,7 +57,9 @@ KernelState* find_kernel(ObjectCodeState& state, const std::string& symbol) {
   const Driver& cuda = driver();
   CUkernel handle = nullptr;
   const CUresult status = cuda.cuLibraryGetKernel.attempt(&handle, library, symbol.c_str());
-  if (status == CUDA_ERROR_NOT_FOUND) return nullptr;
+  if (status == CUDA_ERROR_NOT_FOUND &&
+      (known == signatures.end() || state.contents.type == CodeType::Fatbin))
+    return nullptr;
   if (status != CUDA_SUCCESS) state.fail_to_load(status, cuda.cuLibraryGetKernel.name);
 
   auto kernel =
@@ -106,9 +99,8 @@ const CodeContents& ObjectCodeState::completed() {
   if (is_complete.load(std::memory_order_acquire)) return contents;
   const std::lock_guard lock{mutex};
   if (!is_complete) {
-    if (!path.empty()) contents.code = read_file(path, kLargestCode);
     require_complete(contents.code, label());
-    contents.signatures = signatures_in_foreign(contents.type, contents.code);
+    contents.signatures = signatures_in(contents.type, contents.code, label());
     is_complete = true;
   }
   return contents;
@@ -154,7 +146,7 @@ ObjectCode ObjectCode::from_bytes(CodeType type, std::string code, ObjectCodeOpt
 ObjectCode ObjectCode::from_file(CodeType type, std::filesystem::path path,
                                  ObjectCodeOptions options) {
   if (path.empty()) throw ValueError("the path of the code is empty");
-  ObjectCode result = from_bytes(type, {}, std::move(options));
+  ObjectCode result = from_bytes(type, read_file(path, detail::kLargestCode), std::move(options));
   result.state_->path = std::move(path);
   return result;
 }
@@ -167,10 +159,7 @@ const SymbolMapping& ObjectCode::symbol_mapping() const {
   return state_of(*this).contents.symbol_mapping;
 }
 
-std::string_view ObjectCode::code() const {
-  auto& state = state_of(*this);
-  return state.path.empty() ? state.contents.code : state.completed().code;
-}
+std::string_view ObjectCode::code() const { return state_of(*this).contents.code; }
 
 const std::filesystem::path& ObjectCode::path() const { return state_of(*this).path; }
 
@@ -182,6 +171,23 @@ const std::vector<Signature>& ObjectCode::signatures() const {
   return state_of(*this).completed().signatures;
 }
 
+std::vector<KernelResources> ObjectCode::resources() const {
+  const std::string& bytes = state_of(*this).completed().code;
+  switch (detail::recognise_code(bytes).value_or(CodeType::LtoIr)) {
+    case CodeType::Cubin: return detail::Cubin{bytes}.resources();
+    case CodeType::Ptx:
+      if (!detail::unlinked_symbols(bytes).empty()) return {};
+      return Linker{{*this}, {.arch = detail::arch_of(bytes)}}.link().resources();
+    case CodeType::Fatbin: break;
+    default: return {};
+  }
+  auto entries = detail::fatbin_entries(bytes, state_->label());
+  if (entries.empty()) return {};
+  const auto first = std::ranges::min_element(entries, {}, &detail::FatbinEntry::type);
+  if (first->code.starts_with(detail::kFatbinMagic)) return {};
+  return from_bytes(first->type, std::move(first->code)).resources();
+}
+
 const std::string& ObjectCode::log() const { return state_of(*this).log; }
 
 Kernel ObjectCode::kernel(std::string_view name) const {
@@ -189,6 +195,25 @@ Kernel ObjectCode::kernel(std::string_view name) const {
   detail::KernelState* kernel = detail::find_kernel(state, detail::symbol_for(state, name));
   if (!kernel) kernel = &detail::find_kernel_by_cxx_name(state, name);
   return Access::wrap<Kernel>(std::shared_ptr<detail::KernelState>{state_, kernel});
+}
+
+Kernel ObjectCode::kernel(std::string_view name, std::string_view signature) const {
+  const Kernel plain = kernel(name);
+  Signature declared = plain.signature();
+  detail::declare_types(declared, signature);
+  const std::lock_guard lock{state_->mutex};
+  // No symbol has a parenthesis, so these never hide one.
+  const std::string key = declared.symbol + '(' + declared.describe();
+  if (!state_->kernels.contains(key)) {
+    auto fresh = std::make_unique<detail::KernelState>();
+    fresh->handle = state_of(plain).handle;
+    fresh->name = plain.name();
+    fresh->signature = std::move(declared);
+    fresh->code = state_.get();
+    state_->kernels.emplace(key, std::move(fresh));
+  }
+  return Access::wrap<Kernel>(
+      std::shared_ptr<detail::KernelState>{state_, state_->kernels.at(key).get()});
 }
 
 std::vector<Kernel> ObjectCode::kernels() const {

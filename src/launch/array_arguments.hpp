@@ -40,4 +40,7 @@ inline void add_argument(Ordering& order, const Argument& argument) {
   if (const ArrayRef* array = array_in(argument)) add_array(order, *array);
 }
 
+/// The device that a launch of these arguments on this stream runs on.
+int device_of_launch(const Stream& stream, Arguments arguments);
+
 }  // namespace cupola::detail

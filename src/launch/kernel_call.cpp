@@ -1,11 +1,32 @@
 #include <cupola/launch/kernel_call.hpp>
 
 #include <algorithm>
+#include <cstring>
 
 #include "code/code_state.hpp"
 #include "launch/packing.hpp"
+#include "launch/view_arguments.hpp"
 
 namespace cupola {
+namespace {
+
+bool holds_bare_address(const Argument& argument, const Parameter& parameter) {
+  if (argument.kind != Argument::Kind::Bytes) {
+    const bool is_address =
+        argument.kind == Argument::Kind::Address || parameter.kind == Parameter::Kind::Pointer;
+    return is_address && argument.bits[0] != 0;
+  }
+  if (!argument.has_pointer && parameter.kind != Parameter::Kind::View) return false;
+  // A struct whose pointers are all null is no more than its bytes.
+  for (std::size_t at = 0; at + sizeof(void*) <= argument.size; at += sizeof(void*)) {
+    std::uintptr_t word = 0;
+    std::memcpy(&word, static_cast<const char*>(argument.data) + at, sizeof word);
+    if (detail::may_be_device_address(word)) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 KernelCall::KernelCall(const LaunchConfig& launch_config, Kernel kernel, Arguments arguments)
     : config(launch_config), kernel_(std::move(kernel)) {
@@ -28,12 +49,12 @@ KernelCall::KernelCall(const LaunchConfig& launch_config, Kernel kernel, Argumen
           detail::context_on(has_context ? -1 : array->device_id);
       const detail::ContextScope scope{*context};
       detail::require_reachable(*array, context->device, state.name, i);
-      references_.push_back({i, detail::retained_by_graph(detail::retain_array(*array))});
+      ArrayRef spanned = *array;
+      spanned.size = detail::reach_of(*array);
+      references_.push_back({i, detail::retained_by_graph(detail::retain_array(spanned))});
     } else if (argument.kind == Kind::Symbol) {
       references_.push_back({i, *static_cast<const Symbol*>(argument.data)});
-    } else if ((argument.kind == Kind::Address ||
-                state.signature.parameters[i].kind == Parameter::Kind::Pointer) &&
-               argument.bits[0] != 0) {
+    } else if (holds_bare_address(argument, state.signature.parameters[i])) {
       references_.push_back({i, {}});
     }
   }

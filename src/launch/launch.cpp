@@ -70,6 +70,13 @@ namespace {
 }
 
 }  // namespace
+
+int device_of_launch(const Stream& stream, Arguments arguments) {
+  return StreamScope{stream, [&] { return device_of_operands(arguments); },
+                     ContextNeed::ForDefaultStreams}
+      .context->device;
+}
+
 }  // namespace detail
 
 // The driver's launch pushes this out of the processor's cache each time, so it is kept in one

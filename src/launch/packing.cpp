@@ -4,8 +4,10 @@
 
 #include <cupola/launch/launch.hpp>
 
+#include "code/signature/type_names.hpp"
 #include "core/failure.hpp"
-#include "launch/half.hpp"
+#include "launch/numbers.hpp"
+#include "launch/view_arguments.hpp"
 #include "memory/buffer_state.hpp"
 
 namespace cupola {
@@ -15,108 +17,154 @@ namespace {
 using From = Argument::Kind;
 using To = Parameter::Kind;
 
-enum class Verdict { Fits, WrongKind, TooLarge, NotContiguous };
+enum class Verdict { Fits, WrongKind, Inexact, TooLarge, NotContiguous, Misaligned, TypeUnknown };
 
-double as_double(const Argument& number) {
-  if (number.dtype == DType::Int64)
-    return static_cast<double>(static_cast<std::int64_t>(number.bits[0]));
-  if (number.dtype == DType::UInt64) return static_cast<double>(number.bits[0]);
-  return std::bit_cast<double>(number.bits[0]);
+Verdict fits_if(bool condition) { return condition ? Verdict::Fits : Verdict::WrongKind; }
+
+bool is_number(const Argument& from) {
+  return from.kind == From::Scalar || from.kind == From::AnyInteger ||
+         from.kind == From::AnyFloat || from.kind == From::AnyComplex;
 }
 
-bool is_negative(const Argument& integer) {
-  return is_signed_integer(integer.dtype) && static_cast<std::int64_t>(integer.bits[0]) < 0;
+bool is_whole_number(const Argument& from) {
+  return from.kind == From::AnyInteger ||
+         (from.kind == From::Scalar && (is_integer(from.dtype) || from.dtype == DType::Bool));
 }
 
-/// The slot already holds the value: its low bytes are right for any width that it fits.
-Verdict check_integer(const Argument& from, std::size_t size, bool signed_fits,
-                      bool unsigned_fits) {
-  if (from.dtype == DType::Float64) return Verdict::TooLarge;
-  const unsigned sign_bit = 8 * size - 1;
-  const bool fits = is_negative(from) ? signed_fits && ~from.bits[0] >> sign_bit == 0
-                                      : from.bits[0] >> sign_bit <= (unsigned_fits ? 1U : 0U);
-  return fits ? Verdict::Fits : Verdict::TooLarge;
+/// Halves, FP8 and complex numbers are structs to the compiler.
+bool is_struct_in_cxx(DType type) {
+  return is_complex(type) || (is_floating(type) && size_of(type) < 4);
 }
 
-Verdict store_float(double value, DType type, void* destination) {
-  if (type == DType::Float64) {
-    std::memcpy(destination, &value, sizeof value);
-  } else if (type == DType::Float32) {
-    const auto single = static_cast<float>(value);
-    if (std::isinf(single) && !std::isinf(value)) return Verdict::TooLarge;
-    std::memcpy(destination, &single, sizeof single);
-  } else {
-    const auto half = to_16_bit_float(value, type == DType::Float16 ? 10 : 7);
-    if (!half) return Verdict::TooLarge;
-    std::memcpy(destination, &*half, sizeof *half);
+/// Whether the code gives no name that could rule a type out.
+bool is_nameless(const Parameter& to) {
+  return to.type_name.empty() || may_be_an_alias(to.type_name);
+}
+
+Verdict convert_number(const Argument& from, DType type, void* destination) {
+  const bool is_typed = from.kind == From::Scalar;
+  // Unlike a typed number, a plain one is judged by its kind: 2.0 for an int is a slip.
+  if (!is_typed && !is_complex(type) &&
+      (from.kind == From::AnyComplex || (from.kind == From::AnyFloat && !is_floating(type)))) {
+    return Verdict::WrongKind;
+  }
+  // So is one 16-bit float for the other: the kernel's arrays are then likely to be mixed up too.
+  if (is_floating(from.dtype) && is_floating(type) && from.dtype != type &&
+      from.size == size_of(type)) {
+    return Verdict::WrongKind;
+  }
+  switch (store_number(value_of(from), type, destination)) {
+    case Stored::Exactly: return Verdict::Fits;
+    case Stored::Rounded: return is_typed ? Verdict::Inexact : Verdict::Fits;
+    case Stored::NotAtAll: return Verdict::Inexact;
+    case Stored::OutOfRange: break;
+  }
+  return Verdict::TooLarge;
+}
+
+Verdict convert_to_either_sign(const Argument& from, std::size_t size, Slot& slot) {
+  if (size > 8 || !std::has_single_bit(size)) return Verdict::WrongKind;
+  return convert_number(from, integer_dtype(size, value_of(from).real < 0), slot.bits);
+}
+
+/// Where only the size is known, the number's own type has to stand for the parameter's.
+Verdict convert_to_size(const Argument& from, const Parameter& to, Slot& slot) {
+  const bool may_be_an_integer = to.kind == To::Unknown && to.size <= 8;
+  const bool may_be_this = is_whole_number(from) ? may_be_an_integer  // An enum has a name.
+                           : to.kind == To::Unknown
+                               ? is_nameless(to)
+                               : is_nameless(to) && is_struct_in_cxx(from.dtype);
+  if (!may_be_this) {
+    const bool may_be_a_half = from.kind != From::Scalar && is_nameless(to) && to.size <= 2;
+    return may_be_a_half ? Verdict::TypeUnknown : Verdict::WrongKind;
+  }
+  if (from.has_default_type && is_whole_number(from))
+    return convert_to_either_sign(from, to.size, slot);
+  if ((from.kind != From::Scalar && !from.has_default_type) || from.size != to.size)
+    return Verdict::TypeUnknown;
+  slot = {{from.bits[0], from.bits[1]}};
+  return Verdict::Fits;
+}
+
+/// `float2` and `double2` are also CUDA's complex numbers.
+DType complex_type_of(const Parameter& to) {
+  if (to.kind != To::Vector || to.lanes != 2) return DType::Unknown;
+  return to.dtype == DType::Float32   ? DType::Complex64
+         : to.dtype == DType::Float64 ? DType::Complex128
+                                      : DType::Unknown;
+}
+
+Verdict convert_scalar(const Argument& from, const Parameter& to, Slot& slot) {
+  switch (to.kind) {
+    case To::Scalar: return convert_number(from, to.dtype, slot.bits);
+    case To::Integer:
+      // An 8-byte one may be a pointer, which no floating-point number is.
+      return is_whole_number(from) ? convert_to_either_sign(from, to.size, slot)
+                                   : Verdict::WrongKind;
+    case To::Pointer:
+      // A narrow integer here is a count in the wrong place.
+      if (!is_whole_number(from) || from.size != sizeof(void*)) return Verdict::WrongKind;
+      return convert_number(from, DType::UInt64, slot.bits);
+    case To::Vector:
+      if (!is_complex(from.dtype) || complex_type_of(to) == DType::Unknown)
+        return Verdict::WrongKind;
+      return convert_number(from, complex_type_of(to), slot.bits);
+    case To::Unknown:
+    case To::Struct: return convert_to_size(from, to, slot);
+    case To::View: break;
+  }
+  return Verdict::WrongKind;
+}
+
+Verdict convert_tuple(const Argument& from, const Parameter& to, Slot& slot) {
+  const std::span components{static_cast<const Argument*>(from.data), from.size};
+  if (to.kind != To::Vector) {
+    const bool is_open = (to.kind == To::Unknown || to.kind == To::Struct) && is_nameless(to);
+    return is_open ? Verdict::TypeUnknown : Verdict::WrongKind;
+  }
+  const bool is_short_dim3 = to.type_name == "dim3" && !components.empty() && components.size() < 3;
+  if (components.size() != to.lanes && !is_short_dim3) return Verdict::WrongKind;
+  for (std::size_t lane = 0; lane < to.lanes; ++lane) {
+    const Argument component = lane < components.size() ? components[lane] : Argument{1};
+    if (!is_number(component)) return Verdict::WrongKind;
+    void* place = reinterpret_cast<std::byte*>(slot.bits) + lane * size_of(to.dtype);
+    if (const Verdict verdict = convert_number(component, to.dtype, place);
+        verdict != Verdict::Fits)
+      return verdict;
   }
   return Verdict::Fits;
 }
 
-Verdict store_complex(const Argument& from, std::size_t size, Slot& slot) {
-  if (size != 8 && size != 16) return Verdict::WrongKind;
-  const DType part = size == 8 ? DType::Float32 : DType::Float64;
-  const double imaginary = from.kind == From::AnyComplex ? std::bit_cast<double>(from.bits[1]) : 0;
-  const Verdict real = store_float(as_double(from), part, slot.bits);
-  if (real != Verdict::Fits) return real;
-  return store_float(imaginary, part, reinterpret_cast<char*>(slot.bits) + size / 2);
-}
-
-/// Whether a struct could be the number that it is being given: nothing says that it is not.
-bool may_be_a_number(const Parameter& to) {
-  for (const std::string_view hint : {"float2", "double2", "omplex", "half", "bfloat"}) {
-    if (to.type_name.find(hint) != std::string::npos) return true;
-  }
-  return to.type_name.empty() || to.kind == To::Unknown;
-}
-
-Verdict convert_integer(const Argument& from, const Parameter& to, Slot& slot) {
-  const bool is_typed = from.kind == From::Scalar;
-  switch (to.kind) {
-    case To::Scalar:
-      if (is_integer(to.dtype)) {
-        const bool is_signed = is_signed_integer(to.dtype);
-        return check_integer(from, to.size, is_signed, !is_signed);
-      }
-      if (to.dtype == DType::Bool) return from.bits[0] <= 1 ? Verdict::Fits : Verdict::TooLarge;
-      if (is_typed) return Verdict::WrongKind;
-      if (is_complex(to.dtype)) return store_complex(from, to.size, slot);
-      return store_float(as_double(from), to.dtype, slot.bits);
-    case To::Pointer:
-      // A narrow integer here is a count in the wrong place.
-      if (from.size != sizeof(void*)) return Verdict::WrongKind;
-      return check_integer(from, to.size, false, true);
-    case To::Integer: return check_integer(from, to.size, true, true);
-    case To::Unknown:
-      if (to.size > 8 || !std::has_single_bit(to.size)) return Verdict::WrongKind;
-      return check_integer(from, to.size, true, true);
-    case To::Struct: break;
-  }
-  return is_typed && from.size == to.size && may_be_a_number(to) ? Verdict::Fits
-                                                                 : Verdict::WrongKind;
-}
-
-Verdict convert_real(const Argument& from, const Parameter& to, Slot& slot) {
-  DType type = to.kind == To::Scalar ? to.dtype : DType::Unknown;
-  // Two bytes could be either kind of half, so those are not guessed.
-  if (to.kind == To::Unknown && to.size == 4) type = DType::Float32;
-  if (to.kind == To::Unknown && to.size == 8) type = DType::Float64;
-  if (is_complex(type)) return store_complex(from, to.size, slot);
-  return is_floating(type) ? store_float(as_double(from), type, slot.bits) : Verdict::WrongKind;
-}
-
 bool takes_address(const Argument& from, const Parameter& to) {
   if (to.size != sizeof(void*)) return false;
-  if (to.kind == To::Pointer) return elements_agree(from, to.dtype);
-  if (to.kind == To::Scalar) return to.type_name.ends_with("ptr_t");
-  return to.kind != To::Struct || to.type_name.empty();
+  switch (to.kind) {
+    case To::Pointer: return elements_agree(from, to.dtype);
+    case To::Scalar: return from.has_default_type && is_integer(to.dtype);
+    case To::Integer:
+    case To::Unknown:
+    case To::Struct: return is_nameless(to);
+    case To::Vector:
+    case To::View: break;
+  }
+  return false;
 }
 
-bool takes_bytes(const Parameter& to) {
-  // Halves and complex numbers are structs to a C++ caller.
-  return to.kind == To::Struct || to.kind == To::Unknown ||
-         (to.kind == To::Scalar &&
-          (is_complex(to.dtype) || (is_floating(to.dtype) && to.size == 2)));
+/// CUDA aligns vectors of two and four to their size, and a load that is not aligned is a fault.
+std::size_t alignment_of_pointee(const Parameter& to) {
+  return to.lanes % 2 == 0 ? std::min<std::size_t>(16, size_of(to.dtype) * to.lanes) : 1;
+}
+
+Verdict convert_array(const ArrayRef& array, const Argument& from, const Parameter& to) {
+  if (!takes_address(from, to)) return Verdict::WrongKind;
+  if (!array.is_contiguous) return Verdict::NotContiguous;
+  return array.address % alignment_of_pointee(to) == 0 ? Verdict::Fits : Verdict::Misaligned;
+}
+
+bool takes_bytes(const Argument& from, const Parameter& to) {
+  if (to.kind == To::Struct || to.kind == To::Unknown || to.kind == To::View) return true;
+  if (to.kind != To::Vector && (to.kind != To::Scalar || !is_struct_in_cxx(to.dtype))) return false;
+  const bool is_raw = from.dtype == DType::Unknown && !from.is_mixed;
+  return is_raw || component_of(from.dtype) == component_of(to.dtype);
 }
 
 /// An input's value is not known yet, so no width but the parameter's own is sure to fit.
@@ -126,119 +174,167 @@ Verdict convert_symbol(const Argument& from, const Parameter& to, Slot& slot) {
   const bool agrees = to.kind == To::Scalar ? to.dtype == symbol.dtype
                       : to.kind == To::Integer
                           ? is_integer(symbol.dtype) || symbol.dtype == DType::Bool
-                          : to.kind != To::Pointer && may_be_a_number(to);
-  return agrees && to.size == size_of(symbol.dtype) ? Verdict::Fits : Verdict::WrongKind;
+                      : to.kind == To::Vector ? complex_type_of(to) == symbol.dtype
+                      : to.kind == To::Struct
+                          ? is_nameless(to) && is_struct_in_cxx(symbol.dtype)
+                          : to.kind == To::Unknown && (is_nameless(to) || is_integer(symbol.dtype));
+  return fits_if(agrees && to.size == size_of(symbol.dtype));
 }
 
-std::string describe_argument(const Argument& from) {
-  const std::string_view type = to_string(from.dtype);
-  const std::string elements = from.dtype == DType::Unknown ? "" : fmt::format(" of {}", type);
-  const auto integer = [&] {
-    return is_negative(from) ? std::to_string(static_cast<std::int64_t>(from.bits[0]))
-                             : std::to_string(from.bits[0]);
-  };
-  switch (from.kind) {
-    case From::Scalar:
-      return is_integer(from.dtype) ? fmt::format("the {} {}", type, integer())
-                                    : fmt::format("a {}", type);
-    case From::Address: return from.bits[0] == 0 ? "a null pointer" : "an address" + elements;
-    case From::Buffer: return "a buffer" + elements;
-    case From::Array: return "an array of " + to_string(array_in(from)->element);
-    case From::Bytes: return fmt::format("a struct of {} bytes", from.size);
-    case From::AnyInteger:
-      if (from.dtype != DType::Float64) return "the integer " + integer();
-      return fmt::format("the integer {:g}", as_double(from));
-    case From::AnyFloat: return fmt::format("the floating-point number {}", as_double(from));
-    case From::Symbol: return state_of(*static_cast<const Symbol*>(from.data)).describe();
-    case From::AnyComplex: break;
+std::string describe_number(const Argument& from) {
+  if (is_complex(from.dtype))
+    return from.kind == From::Scalar ? fmt::format("a {}", to_string(from.dtype))
+                                     : "a complex number";
+  const long double value = value_of(from).real;
+  const std::string digits = is_floating(from.dtype) ? fmt::format("{}", static_cast<double>(value))
+                                                     : fmt::format("{:.0f}", value);
+  const std::string_view type = from.kind == From::Scalar     ? to_string(from.dtype)
+                                : from.kind == From::AnyFloat ? "floating-point number"
+                                                              : "integer";
+  return fmt::format("the {} {}", type, digits);
+}
+
+std::string subject_of(const Parameter& to, std::string_view kernel, std::size_t index) {
+  return index == kNoPosition
+             ? fmt::format("input '{}' ({})", kernel, to.describe())
+             : fmt::format("{}: argument {} ({})", kernel, index + 1, to.describe());
+}
+
+std::string cure_for(Verdict verdict, const Argument& from, const Parameter& to) {
+  if (verdict == Verdict::TypeUnknown) {
+    return ": the code gives only its size, so pass a typed scalar of that size, such as "
+           "numpy.float32(2), or declare the types, as in get_kernel(name, signature=\"float, "
+           "float*, int\")";
   }
-  return "a complex number";
+  if (verdict == Verdict::Inexact)
+    return fmt::format(", whose value would change: convert it to {}", to_string(to.dtype));
+  if (from.kind == From::Scalar && to.kind == To::Scalar)
+    return fmt::format(": convert it to {}", to_string(to.dtype));
+  if (from.kind == From::Bytes && takes_bytes(from, to))
+    return fmt::format(": it takes {}", to.size);
+  if (to.kind == To::Vector)
+    return fmt::format(": pass {} numbers of {}, as a tuple or a struct", to.lanes,
+                       to_string(to.dtype));
+  if (to.kind == To::Pointer && to.lanes > 1 && from.dtype != DType::Unknown) {
+    return fmt::format(": its components are {}, so view the memory as that", to_string(to.dtype));
+  }
+  if (to.kind == To::Scalar && to.size == sizeof(void*) && is_integer(to.dtype) &&
+      (buffer_in(from) || array_in(from))) {
+    return ": if it is an address, pass that as an integer";
+  }
+  return {};
 }
 
 [[noreturn]] void refuse_argument(Verdict verdict, const Argument& from, const Parameter& to,
                                   std::string_view kernel, std::size_t index) {
-  const std::string subject =
-      index == kNoPosition ? fmt::format("input '{}' ({})", kernel, to.describe())
-                           : fmt::format("{}: argument {} ({})", kernel, index + 1, to.describe());
-  if (verdict == Verdict::TooLarge) {
+  const std::string subject = subject_of(to, kernel, index);
+  if (verdict == Verdict::TooLarge)
     fail<OverflowError>("{} cannot hold {}", subject, describe_argument(from));
-  }
   if (verdict == Verdict::NotContiguous) {
     fail<ValueError>(
         "{} cannot take an array that is not contiguous in C order: pass a contiguous "
-        "copy, or its address and strides",
+        "copy, or make the parameter a cuda::std::mdspan with layout_stride",
         subject);
   }
-  std::string advice;
-  if (from.kind == From::Bytes && takes_bytes(to)) advice = fmt::format(": it takes {}", to.size);
-  if (from.kind == From::Scalar && to.kind == To::Scalar) {
-    advice = fmt::format(": convert it to {}", to_string(to.dtype));
+  if (verdict == Verdict::Misaligned) {
+    fail<ValueError>(
+        "{} cannot take an array that does not start at a multiple of {} bytes: pass a copy",
+        subject, alignment_of_pointee(to));
   }
-  if (from.kind == From::AnyFloat && to.size == 2 && takes_bytes(to)) {
-    advice = ": pass a float16 or a bfloat16, whichever it is";
-  }
-  fail<TypeError>("{} cannot take {}{}", subject, describe_argument(from), advice);
+  fail<TypeError>("{} cannot take {}{}", subject, describe_argument(from),
+                  cure_for(verdict, from, to));
+}
+
+std::uintptr_t address_in(const Argument& from, std::string_view kernel, std::size_t index) {
+  const Buffer* buffer = buffer_in(from);
+  if (!buffer) return array_in(from) ? array_in(from)->address : from.bits[0];
+  if (buffer->is_closed())
+    fail<StateError>("{}: argument {}: Buffer has been closed", kernel, index + 1);
+  return state_of(*buffer).resident_address();
 }
 
 }  // namespace
+
+std::string describe_argument(const Argument& from) {
+  const std::string elements =
+      from.dtype == DType::Unknown ? "" : fmt::format(" of {}", to_string(from.dtype));
+  switch (from.kind) {
+    case From::Address: return from.bits[0] == 0 ? "a null pointer" : "an address" + elements;
+    case From::Buffer: return "a buffer" + elements;
+    case From::Array: return "an array of " + to_string(array_in(from)->element);
+    case From::Bytes:
+      return fmt::format("a struct of {} bytes{}", from.size,
+                         from.is_mixed ? " of mixed types" : elements);
+    case From::Symbol: return state_of(*static_cast<const Symbol*>(from.data)).describe();
+    case From::Tuple: {
+      std::vector<std::string> parts;
+      for (std::size_t i = 0; i < from.size; ++i)
+        parts.push_back(describe_argument(static_cast<const Argument*>(from.data)[i]));
+      return fmt::format("a tuple of {} ({})", from.size, join(parts));
+    }
+    case From::Scalar:
+    case From::AnyInteger:
+    case From::AnyFloat:
+    case From::AnyComplex: break;
+  }
+  return describe_number(from);
+}
 
 bool elements_agree(const Argument& from, DType wanted) {
   const DType given = from.dtype;
   // A pointer to bytes takes anything, and a change of sign is the caller's business.
   if (wanted == DType::Unknown || (is_integer(wanted) && size_of(wanted) == 1)) return true;
   if (given == DType::Unknown) {
-    // An array's type may be one that no signature names, such as a float8.
+    // An array's type may be one that no signature names, such as a float4_e2m1fn.
     return !array_in(from) || array_in(from)->element.code == dlpack::TypeCode::Opaque;
   }
   if (is_integer(wanted)) return is_integer(given) && size_of(given) == size_of(wanted);
-  return given == wanted || (given == DType::Complex64 && wanted == DType::Float32) ||
-         (given == DType::Complex128 && wanted == DType::Float64);
+  return given == wanted || component_of(given) == wanted ||
+         (from.kind != From::Array && given == component_of(wanted));  // Such as C++'s float2.
 }
 
 const void* convert_argument(const Argument& from, const Parameter& to, Slot& slot,
                              std::string_view kernel, std::size_t index) {
-  const auto verdict_of = [](bool fits) { return fits ? Verdict::Fits : Verdict::WrongKind; };
   Verdict verdict = Verdict::WrongKind;
-  slot.bits[0] = from.bits[0];
   switch (from.kind) {
     case From::Buffer:
-      if (const auto& buffer = *static_cast<const Buffer*>(from.data); !buffer.is_closed()) {
-        slot.bits[0] = state_of(buffer).resident_address();
-      } else {
-        fail<StateError>("{}: argument {}: Buffer has been closed", kernel, index + 1);
-      }
-      [[fallthrough]];
-    case From::Address: verdict = verdict_of(takes_address(from, to)); break;
+    case From::Address:
     case From::Array:
-      slot.bits[0] = array_in(from)->address;
-      verdict = verdict_of(takes_address(from, to));
-      if (verdict == Verdict::Fits && !array_in(from)->is_contiguous)
-        verdict = Verdict::NotContiguous;
+      slot.bits[0] = address_in(from, kernel, index);
+      verdict = array_in(from) ? convert_array(*array_in(from), from, to)
+                               : fits_if(takes_address(from, to));
       break;
     case From::Scalar:
-      slot.bits[1] = from.bits[1];
-      if (to.kind == To::Scalar && from.dtype == to.dtype) return slot.bits;
-      verdict = is_integer(from.dtype) || from.dtype == DType::Bool
-                    ? convert_integer(from, to, slot)
-                    : verdict_of(from.size == to.size && may_be_a_number(to) &&
-                                 (to.kind == To::Struct || to.kind == To::Unknown));
-      break;
+      if (to.kind == To::Scalar && from.dtype == to.dtype) return from.bits;
+      [[fallthrough]];
+    case From::AnyInteger:
+    case From::AnyFloat:
+    case From::AnyComplex: verdict = convert_scalar(from, to, slot); break;
     case From::Bytes:
-      if (from.size == to.size && takes_bytes(to)) return from.data;
+      if (from.size == to.size && takes_bytes(from, to)) return from.data;
       break;
+    case From::Tuple: verdict = convert_tuple(from, to, slot); break;
     case From::Symbol: verdict = convert_symbol(from, to, slot); break;
-    case From::AnyInteger: verdict = convert_integer(from, to, slot); break;
-    case From::AnyFloat: verdict = convert_real(from, to, slot); break;
-    case From::AnyComplex:
-      if (to.kind == To::Scalar ? is_complex(to.dtype) : takes_bytes(to) && may_be_a_number(to)) {
-        verdict = store_complex(from, to.size, slot);
-      }
-      break;
   }
   if (verdict != Verdict::Fits) [[unlikely]] {
     refuse_argument(verdict, from, to, kernel, index);
   }
   return slot.bits;
+}
+
+const void* PackedArguments::convert(const Argument& from, const Parameter& to, Slot& slot,
+                                     std::string_view kernel, std::size_t index) {
+  const void* bytes = nullptr;
+  if (to.kind == To::View && (buffer_in(from) || array_in(from)) &&
+      elements_agree(from, to.dtype)) {
+    const auto subject = [&] { return subject_of(to, kernel, index); };
+    bytes =
+        views_.emplace_front(pack_view(from, address_in(from, kernel, index), to, subject)).data();
+  } else {
+    bytes = convert_argument(from, to, slot, kernel, index);
+  }
+  if (!input) input = input_in(from);
+  return bytes;
 }
 
 std::vector<std::byte> pack_block(const Signature& signature, std::string_view kernel,
@@ -280,7 +376,7 @@ Argument Argument::scalar(DType type, const void* source) noexcept {
     case 4: return {Kind::Scalar, type, read(std::int32_t{})};
     case 8: return {Kind::Scalar, type, read(std::int64_t{})};
     case 16: return {Kind::Scalar, type, read(std::int64_t{}), read(std::int64_t{}, 8)};
-    default: return {Kind::Scalar, type, 0};
+    default: return {Kind::Scalar, type, std::uint64_t{0}};
   }
 }
 

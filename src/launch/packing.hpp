@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <forward_list>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -14,18 +15,21 @@
 
 namespace cupola::detail {
 
-/// Room for any converted scalar.
+/// Room for any converted number or vector.
 struct Slot {
-  alignas(16) std::uint64_t bits[2];
+  alignas(16) std::uint64_t bits[4];
 };
 
 /// For a graph's input, which errors call by its name alone.
 constexpr std::size_t kNoPosition = SIZE_MAX;
 
 /// Converts `argument` for `parameter`, and returns where the parameter's bytes are: in `slot`, or
-/// still in the caller's struct. `kernel` and `index` are for errors.
+/// still in the argument or the caller's struct. `kernel` and `index` are for errors.
 const void* convert_argument(const Argument& argument, const Parameter& parameter, Slot& slot,
                              std::string_view kernel, std::size_t index);
+
+/// For errors, as in "the int32 5" or "an array of float16".
+std::string describe_argument(const Argument& argument);
 
 /// Whether a pointer to `wanted` may be given the elements of this buffer, array or address.
 bool elements_agree(const Argument& given, DType wanted);
@@ -62,10 +66,7 @@ class PackedArguments {
     }
     for (std::size_t i = 0; i < count; ++i) {
       const void* bytes = quick_match(arguments[i], signature.parameters[i], slots[i]);
-      if (!bytes) {
-        bytes = convert_argument(arguments[i], signature.parameters[i], slots[i], kernel, i);
-        if (!input) input = input_in(arguments[i]);
-      }
+      if (!bytes) bytes = convert(arguments[i], signature.parameters[i], slots[i], kernel, i);
       pointers[i] = const_cast<void*>(bytes);
     }
   }
@@ -76,20 +77,26 @@ class PackedArguments {
   const SymbolState* input = nullptr;
 
  private:
-  /// The same as `convert_argument` for the commonest arguments, and null for the rest.
+  const void* convert(const Argument& from, const Parameter& to, Slot& slot,
+                      std::string_view kernel, std::size_t index);
+
+  /// The same as `convert` for the commonest arguments, and null for the rest.
   [[gnu::always_inline]] static const void* quick_match(const Argument& from, const Parameter& to,
                                                         Slot& slot) {
-    if (from.kind == Argument::Kind::AnyInteger) {
-      const bool fits = to.kind == Parameter::Kind::Scalar && is_integer(to.dtype) &&
-                        to.size >= 4 && from.dtype == DType::Int64 && from.bits[0] <= INT32_MAX;
+    if (from.kind == Argument::Kind::AnyInteger ||
+        (from.kind == Argument::Kind::Scalar && is_integer(from.dtype))) {
+      const bool fits =
+          to.kind == Parameter::Kind::Pointer
+              ? from.size == sizeof(void*) && is_integer(from.dtype) && from.bits[0] <= INT64_MAX
+              : to.kind == Parameter::Kind::Scalar && is_integer(to.dtype) && to.size >= 4 &&
+                    is_integer(from.dtype) && from.bits[0] <= INT32_MAX;
       return fits ? from.bits : nullptr;
     }
     if (from.kind == Argument::Kind::AnyFloat) {
       const auto value = std::bit_cast<double>(from.bits[0]);
-      if (to.kind != Parameter::Kind::Scalar || to.dtype != DType::Float32 ||
-          !(value * value < 1e76)) {
-        return nullptr;
-      }
+      if (to.kind != Parameter::Kind::Scalar) return nullptr;
+      if (to.dtype == DType::Float64) return from.bits;
+      if (to.dtype != DType::Float32 || !(value * value < 1e76)) return nullptr;
       slot.bits[0] = std::bit_cast<std::uint32_t>(static_cast<float>(value));
       return slot.bits;
     }
@@ -98,7 +105,7 @@ class PackedArguments {
     }
     if (const ArrayRef* array = array_in(from)) {
       const bool fits = to.kind == Parameter::Kind::Pointer && to.dtype == from.dtype;
-      return fits && array->is_contiguous ? &array->address : nullptr;
+      return fits && to.lanes == 1 && array->is_contiguous ? &array->address : nullptr;
     }
     if (from.kind != Argument::Kind::Buffer || to.kind != Parameter::Kind::Pointer ||
         (from.dtype != to.dtype && from.dtype != DType::Unknown)) {
@@ -115,6 +122,7 @@ class PackedArguments {
   void* pointers_[kOnStack];
   std::unique_ptr<Slot[]> more_slots_;
   std::unique_ptr<void*[]> more_pointers_;
+  std::forward_list<std::vector<std::uint64_t>> views_;
 };
 
 }  // namespace cupola::detail

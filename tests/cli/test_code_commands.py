@@ -1,6 +1,8 @@
 import json
 import os
 
+import pytest
+
 import cupola as cc
 from helpers import cupola
 
@@ -16,7 +18,7 @@ def test_compile_needs_no_gpu_and_python_loads_what_it_wrote(tmp_path):
     assert {k["parameters"][0]["type"] for k in report["kernels"]} == {"int*", "float*"}
     assert set(cc.ObjectCode.load(output).symbol_mapping) == {"k<int>", "k<float>"}
     assert "name an arch" in cupola("compile", source, "-o", output, status=1, env=env).stderr
-    assert "replace the source" in cupola("compile", source, "-o", source, status=1).stderr
+    assert "replace the input" in cupola("compile", source, "-o", source, status=1).stderr
 
 
 def test_the_cache_is_on_by_default_under_the_xdg_folder(tmp_path, monkeypatch):
@@ -50,3 +52,17 @@ def test_sim_passes_on_the_command_and_its_status():
     assert cupola("sim", "sh", "-c", script, "sh", "--help", status=7).stdout == "--help 1\n"
     assert "cannot run absent" in cupola("sim", "absent", status=127).stderr
     assert "Subcommands" in cupola(status=2).stderr
+
+
+@pytest.mark.parametrize(("name", "start"), [("k.ptx", b"//"), ("k.cubin", b"\x7fELF")])
+def test_an_output_named_as_bare_code_is_bare(tmp_path, name, start):
+    (tmp_path / "k.cu").write_text('extern "C" __global__ void k(float a, float* y) { *y = a; }')
+    cupola("compile", "k.cu", "-o", name, "--arch", "sm_90a", cwd=tmp_path)
+    assert (tmp_path / name).read_bytes().startswith(start)
+    report = json.loads(cupola("inspect", name, "--json", cwd=tmp_path).stdout)
+    (kernel,) = report["kernels"]
+    assert report["arch"] == "sm_90a"
+    assert [each["size"] for each in kernel["parameters"]] == [4, 8]
+    assert kernel["registers"] > 0
+    refusal = cupola("compile", "k.cu", "-o", name, "--target", "ltoir", cwd=tmp_path, status=None)
+    assert "cannot hold the target ltoir" in refusal.stderr

@@ -134,3 +134,15 @@ def test_a_failed_run_names_the_cause_and_changes_no_file(tmp_path, arguments, c
 def test_a_compile_error_shows_the_file_and_line(tmp_path):
     (tmp_path / "bad.cu").write_text("\n\nint x = y;", "utf-16")
     assert "bad.cu(3): error" in cupola("run", "bad.cu", *ONE, status=1).stderr
+
+
+def test_a_template_follows_its_files_and_no_input_is_replaced(device, tmp_path):
+    source = "template <class T> __global__ void add(const T* x, T* y) { *y = *x + 1; }"
+    (tmp_path / "k.cu").write_text(source)
+    np.save(tmp_path / "x.npy", np.int16([4]))
+    command = ["run", "k.cu", "-k", "add", "--grid", 1, "--block", 1, "in:x.npy"]
+    for victim in ("k.cu", "./x.npy"):
+        refusal = cupola(*command, f"out:{victim}:int16:1", cwd=tmp_path, status=None)
+        assert "would replace the input" in refusal.stderr
+    cupola(*command, "out:y.npy:int16:1", cwd=tmp_path)
+    assert np.load(tmp_path / "y.npy").tolist() == [5]

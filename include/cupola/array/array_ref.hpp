@@ -21,6 +21,11 @@ struct ArrayRef {
   /// Of all the elements, in bytes.
   std::size_t size;
   dlpack::DataType element;
+  std::size_t item_size;
+  int ndim;
+  const std::int64_t* shape;
+  /// In elements; null for C order.
+  const std::int64_t* strides;
   /// In C order.
   bool is_contiguous;
   /// Whether the launch's stream has been made to wait for `producer` already.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -73,29 +74,24 @@ struct ManagedTensorVersioned {
   Tensor tensor;
 };
 
+inline constexpr auto kDTypeByCodeAndSize = [] {
+  std::array<std::array<DType, 17>, 16> table{};
+  for (const DTypeInfo& row : kDTypes) table.at(row.dlpack_code).at(row.size) = row.dtype;
+  return table;
+}();
+
 /// The type of one lane; `Unknown` if `DType` lacks it.
 constexpr DType to_dtype(DataType type) {
-  const auto by_width = [&](DType narrowest, int fewest_bits, int most_bits) {
-    auto wider = static_cast<int>(narrowest);
-    for (int bits = fewest_bits; bits <= most_bits; bits *= 2, ++wider) {
-      if (bits == type.bits) return static_cast<DType>(wider);
-    }
-    return DType::Unknown;
-  };
-  switch (type.code) {
-    case TypeCode::Int: return by_width(DType::Int8, 8, 64);
-    case TypeCode::UInt: return by_width(DType::UInt8, 8, 64);
-    case TypeCode::Float:
-      return type.bits == 16 ? DType::Float16 : by_width(DType::Float32, 32, 64);
-    case TypeCode::BFloat: return by_width(DType::BFloat16, 16, 16);
-    case TypeCode::Complex: return by_width(DType::Complex64, 64, 128);
-    case TypeCode::Bool: return by_width(DType::Bool, 8, 8);
-    default: return DType::Unknown;
-  }
+  // Every array of every launch comes through here, so it is a look-up by code and bytes.
+  return static_cast<std::size_t>(type.code) < 16 && type.bits % 8 == 0 && type.bits <= 128
+             ? kDTypeByCodeAndSize[static_cast<std::size_t>(type.code)][type.bits / 8]
+             : DType::Unknown;
 }
 
 /// `kUntyped` for `Unknown`.
-DataType to_data_type(DType type);
+constexpr DataType to_data_type(DType type) {
+  return {TypeCode{info_of(type).dlpack_code}, static_cast<std::uint8_t>(8 * size_of(type)), 1};
+}
 
 /// As NumPy and ml_dtypes spell it, such as "float8_e4m3fn".
 std::string to_string(DataType type);

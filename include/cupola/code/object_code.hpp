@@ -43,13 +43,26 @@ struct ObjectCodeOptions {
   SymbolMapping symbol_mapping{};
 };
 
+/// What a kernel's machine code takes of a multiprocessor.
+struct KernelResources {
+  std::string symbol;
+  /// For each thread.
+  std::size_t registers = 0;
+  /// Each thread's local memory, for arrays and for spilled registers.
+  std::size_t stack_bytes = 0;
+  /// The instructions that store or reload a spilled register.
+  std::size_t spill_instructions = 0;
+  /// Static shared memory, for each block.
+  std::size_t shared_bytes = 0;
+};
+
 /// Compiled code. It reaches the driver only when a kernel or a global is first asked for.
 ///
 /// Unloading waits for the whole device, so code that is no longer held is unloaded at the next
 /// moment that waits anyway: a load, `Device::sync` or `collect`.
 class ObjectCode : public Handle<detail::ObjectCodeState> {
  public:
-  /// Neither reads nor checks the code yet.
+  /// The code is checked when it is first used. A file is read at once.
   static ObjectCode from_bytes(CodeType type, std::string code, ObjectCodeOptions options = {});
   static ObjectCode from_file(CodeType type, std::filesystem::path path,
                               ObjectCodeOptions options = {});
@@ -69,19 +82,23 @@ class ObjectCode : public Handle<detail::ObjectCodeState> {
   CodeType type() const;
   const std::string& name() const;
   const SymbolMapping& symbol_mapping() const;
-  /// Reads the file, once, for code made from a path.
   std::string_view code() const;
   /// Empty unless the code was made from a path.
   const std::filesystem::path& path() const;
-  /// The target, such as "sm_90", where the code says so; otherwise empty.
+  /// The target, such as "sm_90" or "sm_90a", where the code says so; otherwise empty.
   std::string arch() const;
-  /// Those known without the driver, which for a fatbin or a library is none.
+  /// Those known without the driver, which for others' LTO-IR, objects and libraries is none.
   const std::vector<Signature>& signatures() const;
+  /// Needs no driver. PTX is assembled for its own target to find out, and a fatbin answers for its
+  /// first cubin. Empty for code that is still to be linked.
+  std::vector<KernelResources> resources() const;
   /// The compiler's warnings and remarks. They are not serialized.
   const std::string& log() const;
 
   /// By name expression, by symbol, or by its C++ name if only one kernel has that.
   Kernel kernel(std::string_view name) const;
+  /// For code that does not say its types: `signature` is a list such as "float, float*, int".
+  Kernel kernel(std::string_view name, std::string_view signature) const;
   std::vector<Kernel> kernels() const;
   /// The memory of a `__device__` or `__constant__` variable on `device`.
   Buffer global(std::string_view name, Device device = Device::current()) const;

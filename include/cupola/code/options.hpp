@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,8 @@ using Number = std::optional<int>;
 using Text = std::string;
 using Numbers = std::vector<int>;
 using Texts = std::vector<std::string>;
+/// Texts by name.
+using Files = std::map<std::string, std::string>;
 
 struct Description {
   std::string_view name;

@@ -36,12 +36,12 @@ struct CompileRequest {
 /// Source code. Compiling it for a named architecture needs no driver.
 class Program : public Handle<detail::ProgramState> {
  public:
-  /// Takes UTF-8, Latin-1 or UTF-16, with any line ends and with or without a byte-order mark.
+  /// Takes 8-bit text, or UTF-16 that starts with a byte-order mark, with any line ends.
   explicit Program(std::string source, SourceType type = SourceType::Cxx);
   /// The path is the default for `ProgramOptions::name`, so headers beside the file are found.
   static Program from_file(const std::filesystem::path& path, SourceType type = SourceType::Cxx);
 
-  /// Throws `CompileError`. The toolkit's headers are found with no include path given.
+  /// Throws `CompileError`. The toolkit's and the standard headers need no include path.
   ObjectCode compile(const ProgramOptions& options = {}, const CompileRequest& request = {}) const;
 
   /// A key that changes with the source, the flags, the compiler, and the contents of every header

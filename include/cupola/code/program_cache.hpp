@@ -87,4 +87,8 @@ class FileStreamProgramCache : public ProgramCache {
   std::optional<std::size_t> limit_;
 };
 
+/// The cache of modules and of the command line: up to 1 GiB in the default folder. Null if there
+/// is no such folder.
+std::shared_ptr<ProgramCache> default_cache();
+
 }  // namespace cupola

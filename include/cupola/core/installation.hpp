@@ -16,6 +16,8 @@ struct Component {
   std::string version;
   /// What is wrong and how to cure it; empty when the part is usable.
   std::string problem;
+  /// Whether most programs work without it.
+  bool is_optional = false;
 };
 
 /// Loads the driver, the compilers and the headers, and reports on each without throwing.

@@ -15,15 +15,16 @@ namespace cupola {
 
 /// A view of one kernel argument, made implicitly from it. The value must outlive the view.
 ///
-/// A typed integer may go to an integer parameter of any width that it fits. Everything else with
-/// a type must match. The `any_` forms are for languages whose numbers have no width.
+/// A number is converted to its parameter's type if its value survives exactly, and refused
+/// otherwise. The `any_` forms are for languages whose numbers have no width, and may be rounded.
 struct Argument {
   enum class Kind : std::uint8_t {
     Scalar,      ///< Of `dtype`, in `bits`; integers are extended to 64 bits.
     Address,     ///< In `bits`, of elements of `dtype` if that is known.
     Buffer,      ///< `data` is a `Buffer`, of elements of `dtype` if that is known.
     Array,       ///< `data` is an `ArrayRef`.
-    Bytes,       ///< `size` bytes at `data`.
+    Bytes,       ///< `size` bytes at `data`, all numbers of `dtype` if that is known.
+    Tuple,       ///< `data` is `size` arguments: the components of a vector.
     Symbol,      ///< `data` is a `Symbol`: a graph's condition or scalar input.
     AnyInteger,  ///< In `bits`, which `dtype` says are signed or unsigned, or a huge `double`.
     AnyFloat,    ///< A `double` in `bits`.
@@ -32,6 +33,12 @@ struct Argument {
 
   Kind kind;
   DType dtype;
+  /// Lets the argument go where no type is known, as what C would make of it: an `any_float` as a
+  /// `double`, an integer at any width that it fits, and memory as a 64-bit number.
+  bool has_default_type;
+  /// For `Bytes`: whether they are known to hold fields of several types, and a pointer.
+  bool is_mixed;
+  bool has_pointer;
   std::size_t size;
   union {
     std::uint64_t bits[2];
@@ -45,16 +52,15 @@ struct Argument {
   Argument(const T& value) noexcept : Argument(view_of(value)) {}
 
   Argument(const Buffer& buffer, DType elements = DType::Unknown) noexcept
-      : kind(Kind::Buffer), dtype(elements), size(sizeof(void*)), data(&buffer) {}
+      : Argument(Kind::Buffer, elements, &buffer, sizeof(void*)) {}
 
   template <class T>
-  Argument(const Array<T>& array) noexcept : Argument(array.buffer(), dtype_of<T>()) {}
+  Argument(const Array<T>& array) noexcept : Argument(array.buffer(), kElementType<T>) {}
 
   Argument(const ArrayRef& array) noexcept
-      : kind(Kind::Array), dtype(to_dtype(array.element)), size(sizeof(void*)), data(&array) {}
+      : Argument(Kind::Array, to_dtype(array.element), &array, sizeof(void*)) {}
 
-  Argument(const Symbol& symbol) noexcept
-      : kind(Kind::Symbol), dtype(DType::Unknown), size(0), data(&symbol) {}
+  Argument(const Symbol& symbol) noexcept : Argument(Kind::Symbol, DType::Unknown, &symbol, 0) {}
 
   /// A value of `type`, half precision and complex ones included, copied from `source`.
   static Argument scalar(DType type, const void* source) noexcept;
@@ -62,11 +68,12 @@ struct Argument {
   static Argument address(std::uintptr_t address, DType elements = DType::Unknown) noexcept {
     return {Kind::Address, elements, address};
   }
-  static Argument bytes(std::span<const std::byte> bytes) noexcept {
-    Argument argument{Kind::Bytes, DType::Unknown, 0};
-    argument.size = bytes.size();
-    argument.data = bytes.data();
-    return argument;
+  static Argument bytes(std::span<const std::byte> bytes, DType fields = DType::Unknown) noexcept {
+    return {Kind::Bytes, fields, bytes.data(), bytes.size()};
+  }
+  /// For a `float4`, an `int2`, a `dim3` and the like.
+  static Argument tuple(std::span<const Argument> components) noexcept {
+    return {Kind::Tuple, DType::Unknown, components.data(), components.size()};
   }
 
   static Argument any_integer(std::int64_t value) noexcept {
@@ -88,8 +95,25 @@ struct Argument {
   }
 
  private:
+  template <class T>
+  static constexpr DType kElementType = element_of<T>().dtype;
+
   Argument(Kind what, DType type, std::uint64_t low, std::uint64_t high = 0) noexcept
-      : kind(what), dtype(type), size(size_of(type)), bits{low, high} {}
+      : kind(what),
+        dtype(type),
+        has_default_type(false),
+        is_mixed(false),
+        has_pointer(false),
+        size(size_of(type)),
+        bits{low, high} {}
+  Argument(Kind what, DType type, const void* where, std::size_t count) noexcept
+      : kind(what),
+        dtype(type),
+        has_default_type(false),
+        is_mixed(false),
+        has_pointer(false),
+        size(count),
+        data(where) {}
 
   template <class T>
   static Argument view_of(const T& value) noexcept {
@@ -97,17 +121,20 @@ struct Argument {
     if constexpr (std::is_null_pointer_v<T>) {
       return address(0);
     } else if constexpr (std::is_pointer_v<T>) {
-      return address(reinterpret_cast<std::uintptr_t>(value), dtype_of<std::remove_pointer_t<T>>());
+      return address(reinterpret_cast<std::uintptr_t>(value),
+                     kElementType<std::remove_pointer_t<T>>);
     } else if constexpr (std::is_enum_v<T>) {
       return view_of(static_cast<std::underlying_type_t<T>>(value));
     } else if constexpr (kType == DType::Float32) {
       return {Kind::Scalar, kType, std::bit_cast<std::uint32_t>(value)};
     } else if constexpr (kType == DType::Float64) {
       return {Kind::Scalar, kType, std::bit_cast<std::uint64_t>(value)};
-    } else if constexpr (kType != DType::Unknown) {
+    } else if constexpr (kType != DType::Unknown && std::is_integral_v<T>) {
       return {Kind::Scalar, kType, static_cast<std::uint64_t>(value)};
+    } else if constexpr (kType != DType::Unknown) {
+      return scalar(kType, &value);
     } else {
-      return bytes(std::as_bytes(std::span{&value, 1}));
+      return bytes(std::as_bytes(std::span{&value, 1}), kElementType<T>);
     }
   }
 };

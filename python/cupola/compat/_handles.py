@@ -53,6 +53,7 @@ def _typed(plain: Any, name: str) -> property:
 
 @cached
 def use_driver_types() -> None:
+    _core.use_default_types()
     for kind, name in _DRIVER_TYPES.items():
         # The pools inherit theirs.
         owner: Any = next(base for base in kind.__mro__ if "handle" in vars(base))

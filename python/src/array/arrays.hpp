@@ -18,6 +18,11 @@ struct ViewObject {
   nb::object dtype;
 };
 
+/// A `cupola.Array`.
+struct ArrayObject : ViewObject {
+  Stream stream;
+};
+
 /// The stream that will use an array, numbered as the protocols number them.
 using Consumer = std::intptr_t;
 inline constexpr Consumer kNoConsumer = -1;
@@ -52,6 +57,9 @@ StreamQuery query_of_cupy(nb::handle object);
 CUstream_st* stream_named_by(const nb::dict& interface);
 /// Another library's stream, as its number alone. The result keeps it alive if its owner is found.
 Stream borrow_consumer(Consumer consumer);
+/// The stream that the library of the first array among `objects` is working on. With no array, or
+/// none that says, the default stream.
+Stream stream_of_arrays(std::span<PyObject* const> objects);
 
 constexpr bool has_streams(dlpack::DeviceType type) {
   return type == dlpack::DeviceType::Cuda || type == dlpack::DeviceType::CudaManaged;
@@ -100,6 +108,7 @@ std::optional<NumberTuple> strides_of(const StridedLayout& layout, std::size_t f
 void hand_over(const ArrayView& view, Consumer consumer);
 
 void bind_layout(nb::module_& module);
+void bind_typed_array(nb::module_& module);
 /// Gives `Buffer` and `StridedMemoryView` their `__dlpack__` and `__dlpack_device__`.
 void bind_dlpack_export(nb::module_& module);
 

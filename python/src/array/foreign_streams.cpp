@@ -51,7 +51,63 @@ nb::object current_stream_with(Consumer handle, const char* module, const char* 
   return stream.attr(attribute).equal(nb::int_{handle}) ? stream : nb::none();
 }
 
+/// Null if the object is no array on a GPU, or its library does not say.
+CUstream_st* current_stream_of(PyObject* object) {
+  if (const ExchangeApi* api = exchange_api_of(object); api && api->export_borrowed) {
+    dlpack::Tensor tensor;
+    if (api->export_borrowed(object, &tensor) != 0)
+      return PyErr_Clear(), nullptr;  // The launch will say why.
+    return has_streams(tensor.device.type) ? ask_exchange_api(api, tensor.device.id) : nullptr;
+  }
+  if (const auto* view = instance_of<ViewObject>(object)) {
+    const ArrayRef& array = view->get().ref();
+    return array.producer_query
+               ? array.producer_query.ask(array.producer_query.library, array.device_id)
+               : array.producer;
+  }
+  if (!is_array_type(object) && !has_cuda_interface(object)) return nullptr;
+  if (is_of_type(object, "cupy."))
+    return ask_cupy(nullptr, nb::cast<int>(nb::handle{object}.attr("device").attr("id")));
+  if (is_of_type(object, "torch._C.")) {
+    const nb::handle tensor{object};
+    if (!nb::bool_{tensor.attr("is_cuda")}) return nullptr;
+    return or_legacy(
+        to_handle<void*>(package_attribute("torch.cuda", "current_stream")(tensor.attr("device"))
+                             .attr("cuda_stream")));
+  }
+  return has_dlpack(object) || !has_cuda_interface(object) ? nullptr
+                                                           : ask_cuda_interface(object, 0);
+}
+
 }  // namespace
+
+[[gnu::hot]] Stream stream_of_arrays(std::span<PyObject* const> objects) {
+  // Guarded by the GIL, and never freed. Wrapping a stream takes longer than a launch.
+  static auto& last = *new std::optional<Stream>;
+  static CUstream_st* last_handle = nullptr;
+  int device = -1;
+  for (PyObject* object : objects) {
+    if (PyLong_CheckExact(object) || PyFloat_CheckExact(object)) continue;
+    if (is_exactly<ArrayObject>(object)) {
+      const Stream& own = nb::cast<const ArrayObject&>(nb::handle{object}).stream;
+      if (reinterpret_cast<Consumer>(own.handle()) != kLegacyConsumer) return own;
+      device = nb::cast<const ArrayObject&>(nb::handle{object}).get().ref().device_id;
+    } else if (is_exactly<Buffer>(object)) {
+      const Buffer* buffer = instance_of<Buffer>(object);
+      if (device < 0 && buffer && !buffer->is_closed()) device = buffer->device_id();
+    } else if (CUstream_st* handle = current_stream_of(object); handle && handle != kAnyStream) {
+      if (handle == last_handle) return *last;
+      const auto consumer = reinterpret_cast<Consumer>(handle);
+      const Stream stream =
+          consumer == kLegacyConsumer ? Stream::legacy_default() : borrow_consumer(consumer);
+      last = stream;
+      last_handle = handle;
+      return stream;
+    }
+  }
+  return without_gil(
+      [&] { return Stream::default_for(device < 0 ? Device::current() : Device{device}); });
+}
 
 StreamQuery query_of(const ExchangeApi& api) { return {ask_with_gil<ask_exchange_api>, &api}; }
 

@@ -224,6 +224,7 @@ void bind_arrays(nb::module_& module) {
           "other"_a, "stream"_a = nb::none(), "allocator"_a = nb::none(), "blocking"_a = nb::none(),
           "The reverse of copy_from; by default on the legacy default stream.");
   bind_dlpack_export(module);
+  bind_typed_array(module);
 }
 
 }  // namespace cupola::python

@@ -1,3 +1,4 @@
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/vector.h>
 #include <cupola/code/linker.hpp>
 #include <cupola/code/program.hpp>
@@ -8,10 +9,8 @@
 namespace cupola::python {
 namespace {
 
-CUPOLA_LOOSE_TYPE(ProgramOptionsLike, "cupola._options.ProgramOptions | dict[str, typing.Any]");
 CUPOLA_LOOSE_TYPE(LinkerOptionsLike, "cupola._options.LinkerOptions | dict[str, typing.Any]");
 CUPOLA_LOOSE_TYPE(SourceLike, "str | bytes");
-CUPOLA_LOOSE_TYPE(Names, "collections.abc.Iterable[str | bytes]");
 
 /// In Python a program is given its options when it is made.
 struct ProgramObject : Program {
@@ -34,7 +33,9 @@ std::vector<std::vector<std::string_view>> describe_options() {
   std::vector<std::vector<std::string_view>> rows;
   const Options options;
   for_each_option(options, [&]<class T>(const option::Description& option, const T&) {
-    const char* type = std::is_same_v<T, option::Switch>    ? "bool"
+    const char* type = option.name == "define_macro"        ? "Macros"
+                       : std::is_same_v<T, option::Files>   ? "Files"
+                       : std::is_same_v<T, option::Switch>  ? "bool"
                        : std::is_same_v<T, option::Number>  ? "int"
                        : std::is_same_v<T, option::Text>    ? "Text"
                        : std::is_same_v<T, option::Numbers> ? "Numbers"
@@ -114,7 +115,9 @@ std::optional<nb::bytes> cache_key(const ProgramObject& self, std::string_view t
 
 void bind_program(nb::module_& module) {
   const auto backend = [](const ProgramObject& self) {
-    return self.source_type() == SourceType::Cxx ? "NVRTC" : "nvJitLink";
+    return self.source_type() == SourceType::Ptx ? "nvJitLink"
+           : self.options.compiler == "nvcc"     ? "nvcc"
+                                                 : "NVRTC";
   };
   nb::class_<ProgramObject> program(module, "Program", nb::is_weak_referenceable(),
                                     "CUDA C++ or PTX source, with the options to compile it by.");
@@ -126,16 +129,28 @@ void bind_program(nb::module_& module) {
              const ProgramOptionsLike& options) {
             new (self)
                 ProgramObject{Program{to_text(code, "code"), to_source_type(std::move(code_type))},
-                              read_table_options<ProgramOptions>(options)};
+                              read_program_options(options)};
           },
           "code"_a, "code_type"_a, "options"_a = nb::none())
+      .def_static(
+          "from_file",
+          [](const std::filesystem::path& path, std::string code_type,
+             const ProgramOptionsLike& given) {
+            const SourceType type = to_source_type(std::move(code_type));
+            ProgramOptions options = read_program_options(given);
+            if (options.name == "default_program") options.name.clear();
+            return ProgramObject{without_gil([&] { return Program::from_file(path, type); }),
+                                 std::move(options)};
+          },
+          "path"_a, "code_type"_a = "c++", "options"_a = nb::none(),
+          "Read the source from a file. Headers beside it are found, and errors name it.")
       .def("compile", compile, "target_type"_a, "name_expressions"_a = nb::tuple{},
            "logs"_a = nb::none(), nb::kw_only(), "cache"_a = nb::none(),
            "Compile to 'cubin', 'ptx' or 'ltoir'. Diagnostics are written to the file `logs`.")
       .def("cache_key", cache_key, "target_type"_a, "name_expressions"_a = nb::tuple{},
            "extra_digest"_a = nb::none(),
            "The key under which compile() caches this, or None if it would not.")
-      .def_prop_ro("backend", backend, "'NVRTC' or 'nvJitLink'.")
+      .def_prop_ro("backend", backend, "'NVRTC', 'nvcc' or 'nvJitLink'.")
       .def_prop_ro(
           "pch_status",
           [](const ProgramObject& self) -> std::optional<std::string_view> {
@@ -192,6 +207,10 @@ void bind_linker(nb::module_& module) {
 }
 
 }  // namespace
+
+ProgramOptions read_program_options(nb::handle options) {
+  return read_table_options<ProgramOptions>(options);
+}
 
 void bind_compilers(nb::module_& module) {
   bind_program(module);

@@ -26,11 +26,12 @@ ObjectCode wrap_code(CodeType type, nb::handle code, const std::string& name, nb
   }
   std::filesystem::path path;
   if (!nb::try_cast(code, path)) refuse_type("module", "bytes, bytearray or a path", code);
-  return ObjectCode::from_file(type, std::move(path), std::move(options));
+  return without_gil(
+      [&] { return ObjectCode::from_file(type, std::move(path), std::move(options)); });
 }
 
 nb::bytes serialize_code(const ObjectCode& code) {
-  const bool is_quick = code.path().empty() && code.code().size() < kLargeCode;
+  const bool is_quick = code.code().size() < kLargeCode;
   return to_bytes(is_quick ? code.serialize() : without_gil([&] { return code.serialize(); }));
 }
 
@@ -70,6 +71,24 @@ void bind_storage(nb::module_& module, nb::class_<ObjectCode>& code) {
       });
 }
 
+nb::typed<nb::dict, nb::str, nb::str> signatures_of(const ObjectCode& code) {
+  nb::typed<nb::dict, nb::str, nb::str> all;
+  for (const Signature& signature : *without_gil([&] { return &code.signatures(); })) {
+    all[to_str(signature.symbol)] = to_str(signature.describe());
+  }
+  return all;
+}
+
+nb::typed<nb::dict, nb::str, AnyObject> resources_of(const ObjectCode& code) {
+  const nb::object record = package_attribute("cupola._records", "KernelResources");
+  nb::typed<nb::dict, nb::str, AnyObject> all;
+  for (const KernelResources& kernel : without_gil([&] { return code.resources(); })) {
+    all[to_str(kernel.symbol)] = record(kernel.registers, kernel.stack_bytes,
+                                        kernel.spill_instructions, kernel.shared_bytes);
+  }
+  return all;
+}
+
 void bind_factories(nb::class_<ObjectCode>& code) {
   for (const auto& [name, type] : {std::pair{"from_cubin", CodeType::Cubin},
                                    {"from_ptx", CodeType::Ptx},
@@ -83,8 +102,11 @@ void bind_factories(nb::class_<ObjectCode>& code) {
           return wrap_code(kind, module, label, mapping);
         },
         "module"_a, nb::kw_only(), "name"_a = "", "symbol_mapping"_a = nb::none(),
-        "Wrap bytes, or the path of a file; a str is always a path. Nothing is read yet.");
+        "Wrap bytes, or read a file; a str is always a path.");
   }
+  code.def_static(
+      "open", ObjectCode::open, "path"_a, kWithoutGil,
+      "Read a cubin, a fatbin, PTX or what save() wrote, telling them apart by their contents.");
 }
 
 }  // namespace
@@ -98,11 +120,21 @@ void bind_object_code(nb::module_& module) {
   bind_storage(module, code);
   code.def(
           "get_kernel",
-          [](const ObjectCode& self, const NameLike& name) {
+          [](const ObjectCode& self, const NameLike& name, std::optional<std::string> signature) {
             const std::string text = to_text(name, "name");
-            return without_gil([&] { return self.kernel(text); });
+            return without_gil(
+                [&] { return signature ? self.kernel(text, *signature) : self.kernel(text); });
           },
-          "name"_a, "By name expression, by symbol, or by its C++ name if only one has that.")
+          "name"_a, "signature"_a = nb::none(),
+          "A kernel, by name expression, by symbol, or by its C++ name if only one has that.\n\n"
+          "`signature` declares types that the code does not give, as in 'float, float*, int'.")
+      .def_prop_ro("signatures", signatures_of,
+                   "Each kernel's name and types, by symbol. It needs no GPU.")
+      .def("get_resources", resources_of,
+           "Each kernel's registers, spills and shared memory, by symbol. It needs no GPU.")
+      .def_prop_ro(
+          "log", [](const ObjectCode& self) { return to_str(self.log()); },
+          "The compiler's warnings and remarks. They are not serialized.")
       .def("get_kernels", &ObjectCode::kernels, kWithoutGil, "All its kernels.")
       .def(
           "get_global",

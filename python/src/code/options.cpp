@@ -5,10 +5,28 @@ namespace {
 
 bool is_list(nb::handle value) { return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()); }
 
-/// `("NAME", "VALUE")`, which only a tuple can be: a list of two is two macros.
+/// `("NAME", "VALUE")`. A list of two is two macros, and so is a tuple that has a definition.
 bool is_macro_pair(nb::handle value) {
+  const auto is_definition = [](nb::handle item) {
+    if (!PyUnicode_Check(item.ptr())) return false;
+    const std::string text = to_text(item, "a macro");
+    const std::size_t equals =
+        text.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_");
+    return equals > 0 && equals != text.npos && text[equals] == '=' && text[equals + 1] != '=';
+  };
   return PyTuple_Check(value.ptr()) && nb::len(value) == 2 && !is_list(value[0]) &&
-         !is_list(value[1]);
+         !is_list(value[1]) && to_text(value[0], "a macro").find('=') == std::string::npos &&
+         !is_definition(value[1]);
+}
+
+/// A bool becomes 1 or 0, which suits both `#if` and C++. None defines the name alone.
+std::string macro_definition(nb::handle name, nb::handle value) {
+  if (value.is_none()) return to_text(name, "a macro's name");
+  const bool is_text = PyUnicode_Check(value.ptr()) || PyBytes_Check(value.ptr());
+  const nb::object text = is_text                     ? nb::borrow(value)
+                          : PyBool_Check(value.ptr()) ? nb::str{value.is(Py_True) ? "1" : "0"}
+                                                      : nb::str{value};
+  return to_text(name, "a macro's name") + '=' + to_text(text, "a macro's value");
 }
 
 }  // namespace
@@ -35,15 +53,27 @@ void read_option(nb::handle value, std::string_view name, option::Numbers& field
 }
 
 void read_option(nb::handle value, std::string_view name, option::Texts& field) {
-  if (name == "define_macro" && is_macro_pair(value)) {
-    field.push_back(to_text(value[0], name) + '=' + to_text(nb::str{value[1]}, name));
+  const bool is_macros = name == "define_macro";
+  if (is_macros && is_macro_pair(value)) {
+    field.push_back(macro_definition(value[0], value[1]));
+  } else if (is_macros && nb::hasattr(value, "items")) {
+    for (const nb::handle entry : value.attr("items")())
+      field.push_back(macro_definition(entry[0], entry[1]));
   } else if (is_list(value)) {
     for (const nb::handle item : value) {
-      if (is_list(item) && !is_macro_pair(item)) refuse_type(name, "a list of strings", item);
+      if (is_list(item) && !(is_macros && PyTuple_Check(item.ptr()) && nb::len(item) == 2))
+        refuse_type(name, "a list of strings", item);
       read_option(item, name, field);
     }
   } else {
     read_option(value, name, field.emplace_back());
+  }
+}
+
+void read_option(nb::handle value, std::string_view name, option::Files& field) {
+  if (!nb::hasattr(value, "items")) refuse_type(name, "a dict of names and texts", value);
+  for (const nb::handle entry : value.attr("items")()) {
+    field[to_text(entry[0], "a header's name")] = to_text(entry[1], "a header's text");
   }
 }
 

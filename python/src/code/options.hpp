@@ -19,6 +19,7 @@ void read_option(nb::handle value, std::string_view name, MemcpySrcAccessOrder& 
 void read_option(nb::handle value, std::string_view name, MemcpyOverlapMode& field);
 void read_option(nb::handle value, std::string_view name, option::Numbers& field);
 void read_option(nb::handle value, std::string_view name, option::Texts& field);
+void read_option(nb::handle value, std::string_view name, option::Files& field);
 
 template <class T>
 void read_option(nb::handle value, std::string_view name, std::optional<T>& field) {
@@ -59,10 +60,13 @@ Options read_options(nb::handle given, const char* class_name, ListFields list_f
   return options;
 }
 
+CUPOLA_LOOSE_TYPE(Names, "collections.abc.Iterable[str | bytes]");
+CUPOLA_LOOSE_TYPE(ProgramOptionsLike, "cupola._options.ProgramOptions | dict[str, typing.Any]");
 CUPOLA_LOOSE_TYPE(StreamOptionsLike, "cupola._options.StreamOptions | dict[str, typing.Any]");
 CUPOLA_LOOSE_TYPE(EventOptionsLike, "cupola._options.EventOptions | dict[str, typing.Any]");
 CUPOLA_LOOSE_TYPE(CopyOptionsLike, "cupola._options.CopyOptions | dict[str, typing.Any]");
 
+ProgramOptions read_program_options(nb::handle options);
 StreamOptions read_stream_options(nb::handle options);
 EventOptions read_event_options(nb::handle options);
 CopyOptions read_copy_options(nb::handle options);

@@ -49,6 +49,32 @@ DType dtype_of_format(std::string_view format, std::size_t size) {
   }
 }
 
+/// A struct's bytes, with the type of its numbers if the `struct` module's format gives just one.
+Argument view_struct(std::span<const std::byte> bytes, std::string_view format) {
+  Argument argument = Argument::bytes(bytes);
+  bool is_name = false;
+  for (std::size_t i = 0; i < format.size(); ++i) {
+    if (format[i] == ':') is_name = !is_name;
+    argument.has_pointer |= !is_name && std::string_view{"Pz&X"}.find(format[i]) != format.npos;
+    const std::size_t known = std::string_view{"?bBhHiIlLqQefd"}.find(format[i]);
+    if (is_name || known == format.npos) continue;
+    constexpr std::size_t kSizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 8, 8, 2, 4, 8};
+    const DType field = dtype_of_format(format.substr(i, 1), kSizes[known]);
+    argument.is_mixed |= argument.dtype != DType::Unknown && argument.dtype != field;
+    argument.dtype = field;
+  }
+  argument.is_mixed |= argument.has_pointer;
+  if (argument.is_mixed || format == "B") argument.dtype = DType::Unknown;
+  return argument;
+}
+
+/// NumPy's float64 is a Python float, and what its functions give back for one.
+Argument view_float64(double value) {
+  Argument argument = Argument::any_float(value);
+  argument.has_default_type = true;
+  return argument;
+}
+
 /// Such as a CUdeviceptr, which converts to an int but is no index.
 bool is_driver_handle(PyObject* object) {
   return std::string_view{Py_TYPE(object)->tp_name}.starts_with("cuda.bindings.") &&
@@ -128,8 +154,13 @@ Owner retain_object(const void* object) {
       } catch (const TypeError& error) {
         throw TypeError(subject() + ": " + error.what());
       }
-      refuse_type(subject(), "a number, a Buffer, an array, an address, None or a struct", object);
+      refuse_type(subject(),
+                  "a number, a Buffer, an array, an address, None, a tuple of numbers or a struct",
+                  object);
     }
+  }
+  if (has_default_types) [[unlikely]] {
+    for (Argument& argument : list_) argument.has_default_type = true;
   }
 }
 
@@ -159,6 +190,8 @@ bool PythonArguments::view_uncommon(PyObject* object, Argument& argument) {
   } else if (PyObject_CheckBuffer(object)) {
     // Before the subclasses of float and complex, since NumPy's scalars are both.
     return view_through_buffer_protocol(object, argument);
+  } else if (PyTuple_Check(object)) {
+    return view_tuple(object, argument);
   } else if (const Symbol* symbol = instance_of<Symbol>(object)) {
     argument = *symbol;
   } else if (PyFloat_Check(object)) {
@@ -174,6 +207,25 @@ bool PythonArguments::view_uncommon(PyObject* object, Argument& argument) {
     return false;
   }
   return true;
+}
+
+bool PythonArguments::view_tuple(PyObject* tuple, Argument& argument) {
+  std::vector<Argument>& components = tuples_.emplace_front(PyTuple_GET_SIZE(tuple));
+  for (std::size_t i = 0; i < components.size(); ++i) {
+    PyObject* item = PyTuple_GET_ITEM(tuple, i);
+    if (PyTuple_Check(item) || !view_uncommon(item, components[i])) return false;
+  }
+  argument = Argument::tuple(components);
+  return true;
+}
+
+/// For the scalars of ml_dtypes, whose types the buffer protocol cannot spell.
+bool PythonArguments::view_by_dtype(PyObject* object, Argument& argument) {
+  const nb::handle scalar{object};
+  if (!is_of_type(scalar, "numpy.generic") || is_of_type(scalar, "numpy.void")) return false;
+  const auto dtype = parse_dtype(nb::cast<std::string>(scalar.attr("dtype").attr("name")));
+  if (dtype) argument = Argument::scalar(*dtype, nb::bytes{scalar.attr("tobytes")()}.data());
+  return dtype.has_value();
 }
 
 const ArrayRef& PythonArguments::view_borrowed_tensor(const ExchangeApi& api, PyObject* object) {
@@ -223,18 +275,19 @@ ArrayRef& PythonArguments::room_for_array() {
 }
 
 bool PythonArguments::view_through_buffer_protocol(PyObject* object, Argument& argument) {
+  if (PyFloat_Check(object)) return argument = view_float64(PyFloat_AS_DOUBLE(object)), true;
   Py_buffer view;
   if (PyObject_GetBuffer(object, &view, PyBUF_FORMAT | PyBUF_C_CONTIGUOUS) != 0) {
     PyErr_Clear();
-    return false;
+    return view_by_dtype(object, argument);
   }
   const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release{&view, PyBuffer_Release};
 
   std::string_view format = view.format ? view.format : "B";
   const bool is_record = format.starts_with('T');
-  if (format.starts_with('>') || format.starts_with('!')) return false;
   format.remove_prefix(std::min(format.find_first_not_of("<=@"), format.size()));
   if (is_array_type(object) && !(is_record && view.len == view.itemsize)) return false;
+  require_plain_values(object, "the value");
 
   const DType dtype = view.ndim == 0 ? dtype_of_format(format, view.len) : DType::Unknown;
   if (dtype != DType::Unknown) {
@@ -242,9 +295,11 @@ bool PythonArguments::view_through_buffer_protocol(PyObject* object, Argument& a
     note_scalar_place(object, view, dtype);
   } else if (view.ndim == 0 && (format == "P" || format == "z" || format.starts_with('&'))) {
     argument = Argument::address(*static_cast<const std::uintptr_t*>(view.buf));
+  } else if (is_of_type(object, "numpy.generic") && !is_of_type(object, "numpy.void")) {
+    return view_by_dtype(object, argument);
   } else {
     const nb::bytes& copy = structs_.emplace_back(view.buf, view.len);
-    argument = Argument::bytes({static_cast<const std::byte*>(copy.data()), copy.size()});
+    argument = view_struct({static_cast<const std::byte*>(copy.data()), copy.size()}, format);
   }
   return true;
 }

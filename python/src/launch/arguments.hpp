@@ -21,6 +21,9 @@ class PythonArguments {
                   const Stream* stream = nullptr, std::span<const std::string_view> names = {});
   PythonArguments(const PythonArguments&) = delete;
 
+  /// From now on, numbers go as cuda.core passes them where a kernel's types are unknown.
+  static void use_default_types() noexcept { has_default_types = true; }
+
   Arguments view() const noexcept { return {list_}; }
   bool has_arrays() const noexcept { return array_count_ > 0; }
 
@@ -28,6 +31,8 @@ class PythonArguments {
   /// False if the object cannot be an argument at all.
   bool view_uncommon(PyObject* object, Argument& argument);
   bool view_through_buffer_protocol(PyObject* object, Argument& argument);
+  bool view_tuple(PyObject* tuple, Argument& argument);
+  bool view_by_dtype(PyObject* object, Argument& argument);
   const ArrayRef& view_borrowed_tensor(const ExchangeApi& api, PyObject* object);
   const ArrayRef& view_array(PyObject* object);
   ArrayRef& room_for_array();
@@ -37,12 +42,14 @@ class PythonArguments {
   const Buffer& keep(const Buffer& buffer);
 
   static constexpr std::size_t kOnStack = 32;
+  static inline bool has_default_types = false;  // Guarded by the GIL.
 
   Argument few_[kOnStack];
   std::vector<Argument> many_;
   std::span<Argument> list_;
   /// Copies of structs, which another thread could change once the GIL is released.
   std::vector<nb::bytes> structs_;
+  std::forward_list<std::vector<Argument>> tuples_;
 
   /// Room for buffers, of which only those that are used are constructed.
   struct FewBuffers {

@@ -2,6 +2,7 @@
 
 #include "code/launch_config.hpp"
 #include "launch/arguments.hpp"
+#include "launch/module.hpp"
 
 namespace cupola::python {
 namespace {
@@ -44,6 +45,8 @@ PyMethodDef launch_definition[] = {
 
 void bind_launch(nb::module_& module) {
   bind_launch_config(module);
+  bind_module(module);
+  module.def("use_default_types", PythonArguments::use_default_types);
   if (PyModule_AddFunctions(module.ptr(), launch_definition) != 0) nb::raise_python_error();
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "api/compilers.hpp"
 #include "api/toolkit.hpp"
@@ -15,8 +16,15 @@ bool touches_other_files(const ProgramOptions& options) {
   const auto reads_options_file = [](const std::string& flag) {
     return flag.find("-optf") != flag.npos || flag.find("-options-file") != flag.npos;
   };
-  return options.pch.value_or(false) || !options.create_pch.empty() || !options.use_pch.empty() ||
-         !options.time.empty() || !options.fdevice_time_trace.empty() ||
+  const auto may_name_a_file = [&](const std::string& flag) {
+    return reads_options_file(flag) || flag.find_first_of("/@") != flag.npos ||
+           std::ranges::any_of(std::array{"pch", "time", "-isystem", "-include", "-Xcompiler",
+                                          "-ccbin", "compiler-"},
+                               [&](const char* part) { return flag.find(part) != flag.npos; });
+  };
+  return std::ranges::any_of(options.extra_flags, may_name_a_file) || options.pch.value_or(false) ||
+         !options.create_pch.empty() || !options.use_pch.empty() || !options.time.empty() ||
+         !options.fdevice_time_trace.empty() ||
          std::ranges::any_of(options.ptxas_options, reads_options_file);
 }
 
@@ -26,7 +34,8 @@ std::optional<std::string> key_of(const Compilation& compilation,
                                   std::optional<std::string_view> extra) {
   const ProgramOptions& options = compilation.options;
   const bool is_cxx = compilation.source_type == SourceType::Cxx;
-  const HeaderScan headers = is_cxx ? scan_headers(compilation) : HeaderScan{};
+  const HeaderScan headers =
+      is_cxx ? scan_headers(compilation, ScanPurpose::CacheKey) : HeaderScan{};
   if (!extra && (!headers.is_complete || touches_other_files(options))) return std::nullopt;
 
   ByteWriter key;
@@ -34,11 +43,14 @@ std::optional<std::string> key_of(const Compilation& compilation,
   // An entry holds the signatures that this version of Cupola read.
   key.put_text(CUPOLA_VERSION);
   key.put_text(toolkit().fingerprint);
+  if (compilation.compiler == Compiler::Nvcc) key.put_text(nvcc_fingerprint());
   if (!is_cxx) key.put(std::filesystem::file_size(nvjitlink().path));
   key.put(compilation.source_type);
   key.put(compilation.request.target);
   key.put(compilation.uses_toolkit_headers());
   key.put(digest_of(compilation.source));
+  key.put_text(compilation.epilogue);
+  key.put(compilation.needs_types);
   key.put_text(options.name);
   key.put_text(headers.record);
   key.put(extra.has_value());

@@ -23,6 +23,15 @@ std::optional<ObjectCode> decode_compiled(std::string_view bytes) {
 
 }  // namespace
 
+std::shared_ptr<ProgramCache> default_cache() {
+  try {
+    return std::make_shared<FileStreamProgramCache>(FileStreamProgramCache::default_folder(),
+                                                    ProgramCacheOptions{std::size_t{1} << 30});
+  } catch (const UnavailableError&) {
+    return nullptr;
+  }
+}
+
 ProgramCache::~ProgramCache() = default;
 
 void ProgramCache::store(std::string_view key, const ObjectCode& code) {

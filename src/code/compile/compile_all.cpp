@@ -9,7 +9,7 @@
 
 #include <cupola/code/program.hpp>
 
-#include "code/compile/flags.hpp"
+#include "code/compile/compilation.hpp"
 
 namespace cupola {
 namespace {
@@ -95,7 +95,8 @@ std::vector<ObjectCode> compile_all(std::span<const CompileJob> given,
                                     const CompileAllOptions& options) {
   // The default is the caller's current device, which the pool's threads would not see.
   std::vector<CompileJob> jobs(given.begin(), given.end());
-  for (CompileJob& job : jobs) job.options.arch = detail::arch_or_current(job.options.arch);
+  for (CompileJob& job : jobs)
+    job.options.arch = detail::resolve(job.program, job.options, job.request).options.arch;
 
   Batch batch{jobs};
   {

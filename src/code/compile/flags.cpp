@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include <cupola/device/device.hpp>
 
+#include "code/compile/source_text.hpp"
 #include "core/failure.hpp"
 #include "core/process.hpp"
 
@@ -35,6 +37,9 @@ class FlagList {
   }
   void operator()(const option::Description& option, const option::Texts& values) {
     for (const std::string& value : values) add(option, value);
+  }
+  void operator()(const option::Description& option, const option::Files& files) {
+    for (const auto& file : files) add(option, file.first);
   }
 
   std::vector<std::string> flags;
@@ -67,6 +72,7 @@ std::vector<std::string> to_flags(const ProgramOptions& options) {
   }
   FlagList list{"true", "false"};
   for_each_option(options, std::ref(list));
+  list.flags.insert(list.flags.end(), options.extra_flags.begin(), options.extra_flags.end());
   return std::move(list.flags);
 }
 
@@ -91,7 +97,7 @@ LinkerOptions to_linker_options(const ProgramOptions& options) {
         is_taken = true;
       }
     });
-    if (!is_taken && asks_for_something(value)) {
+    if (!is_taken && asks_for_something(value) && from.name != "compiler") {
       detail::fail<ValueError>("the option {} has no meaning for PTX source", from.name);
     }
   });
@@ -108,6 +114,54 @@ std::string arch_or_current(const std::string& arch) {
     throw UnavailableError(
         fmt::format("name an arch, such as sm_90, to compile with no GPU: {}", error.what()),
         error.details());
+  }
+}
+
+bool is_specific_arch(std::string_view arch) { return arch.ends_with('a') || arch.ends_with('f'); }
+
+std::string advice_on_target(std::string_view log) {
+  constexpr std::string_view kComplaint = "not supported on .target '";
+  const std::size_t at = log.find(kComplaint);
+  if (at == log.npos) return {};
+  std::string_view rest = log.substr(at + kComplaint.size());
+  const std::string arch{take_word(rest)};
+  if (!arch.starts_with("sm_") || arch.ends_with('a') || std::atoi(&arch[3]) < 90) return {};
+  return fmt::format(
+      "\nSome instructions, such as wgmma and tcgen05, need the target that is specific to one "
+      "GPU: "
+      "set arch to {}a.",
+      arch.substr(0, arch.find('f')));
+}
+
+void hoist_known_flags(ProgramOptions& options) {
+  const std::vector<std::string> given = std::exchange(options.extra_flags, {});
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    // The value is joined to the flag, or is the next word.
+    const auto value_of = [&](std::string_view brief, std::string_view full) {
+      std::optional<std::string> value;
+      for (const std::string_view flag : {full, brief}) {
+        if (value || !given[i].starts_with(flag)) continue;
+        const std::string_view rest = std::string_view{given[i]}.substr(flag.size());
+        if (rest.empty() && i + 1 < given.size()) value = given[++i];
+        if (rest.starts_with('=') || rest.starts_with(' ')) {
+          value = rest.substr(1);
+        } else if (!rest.empty() && flag.size() == 2) {
+          value = rest;
+        }
+      }
+      return value;
+    };
+    if (auto folder = value_of("-I", "--include-path")) {
+      options.include_path.push_back(std::move(*folder));
+    } else if (auto macro = value_of("-D", "--define-macro")) {
+      options.define_macro.push_back(std::move(*macro));
+    } else if (auto header = value_of("-include", "--pre-include")) {
+      options.pre_include.push_back(std::move(*header));
+    } else if (auto arch = value_of("-arch", "--gpu-architecture")) {
+      options.arch = std::move(*arch);
+    } else {
+      options.extra_flags.push_back(given[i]);
+    }
   }
 }
 

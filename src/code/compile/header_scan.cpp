@@ -3,10 +3,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <mutex>
 #include <set>
+#include <sstream>
 
 #include <cupola/core/file.hpp>
 
@@ -16,6 +18,7 @@
 #include "core/bytes.hpp"
 #include "core/hash.hpp"
 #include "core/immortal.hpp"
+#include "core/process.hpp"
 
 namespace cupola::detail {
 namespace {
@@ -55,6 +58,7 @@ class ToolkitIndex {
       }
       return exists;
     };
+    follow(toolkit().stand_in_folder / first);
     for (const fs::path& folder : toolkit().include_folders) follow(folder / first);
     while (!pending.empty()) {
       const fs::path path = std::move(pending.back());
@@ -65,6 +69,7 @@ class ToolkitIndex {
       for (const auto& [name, is_quoted] : directives.headers) {
         if (is_quoted && follow(path.parent_path() / name)) continue;
         if (!reach.names[name.substr(0, name.find('/'))].insert(name).second) continue;
+        follow(toolkit().stand_in_folder / name);
         for (const fs::path& folder : toolkit().include_folders) follow(folder / name);
       }
     }
@@ -78,7 +83,12 @@ class ToolkitIndex {
 
 class Scanner {
  public:
-  explicit Scanner(const Compilation& compilation) : compilation_(compilation) {}
+  Scanner(const Compilation& compilation, ScanPurpose purpose)
+      : compilation_(compilation),
+        is_for_key_(purpose == ScanPurpose::CacheKey),
+        folders_(compilation.options.include_path) {
+    if (is_for_key_ && compilation.compiler == Compiler::Nvcc) add_system_folders();
+  }
 
   HeaderScan run() && {
     const ProgramOptions& options = compilation_.options;
@@ -86,8 +96,15 @@ class Scanner {
       const std::string name{take_word(macro)};
       definitions_[name].insert(header_name_in(macro.substr(macro.starts_with('=') ? 1 : 0)));
     }
-    for (const std::string& header : options.pre_include) look_for({header, true}, ".");
-    take(directives_in(compilation_.source), folder_of(options.name));
+    for (const auto& [name, text] : options.headers) {
+      record_.put_text(name);
+      unread_.push_back(result_.headers.size());
+      result_.headers.push_back({.path = name, .text = text, .is_in_memory = true});
+    }
+    for (const std::string& header : options.pre_include) look_for_indirect({header, true}, ".");
+    const bool looks_beside = !options.no_source_include.value_or(false);
+    result_.includes =
+        take(directives_in(compilation_.source), looks_beside ? folder_of(options.name) : "");
     do {
       while (!unread_.empty()) {
         read(unread_.front());
@@ -109,7 +126,17 @@ class Scanner {
     return slash == path.npos ? "." : path.substr(0, slash + 1);
   }
 
-  void take(const Directives& directives, const std::string& folder) {
+  void add_system_folders() {
+    for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH"}) {
+      std::istringstream list{setting(variable).value_or("")};
+      for (std::string folder; std::getline(list, folder, ':');) {
+        folders_.push_back(folder.empty() ? "." : folder);
+      }
+    }
+    folders_.insert(folders_.end(), {".", "/usr/local/include", "/usr/include"});
+  }
+
+  Includes take(const Directives& directives, const std::string& folder) {
     result_.is_complete &= !directives.is_opaque;
     result_.uses_paths |= directives.uses_own_path;
     for (auto& [macro, header] : directives.definitions) definitions_[macro].insert(header);
@@ -117,20 +144,58 @@ class Scanner {
       computed_.emplace(macro, folder);
       users_computed_.insert(macro);
     }
-    for (const HeaderName& header : directives.headers) look_for(header, folder);
+    Includes includes;
+    for (const HeaderName& header : directives.headers) {
+      if (const auto index = look_for(header, folder)) includes.emplace(header, *index);
+    }
+    return includes;
   }
 
-  void look_for(const HeaderName& header, const std::string& beside) {
-    if (!sought_.emplace(header, header.is_quoted ? beside : "").second) return;
-    const std::vector<std::string>& folders = compilation_.options.include_path;
-    if (header.name.starts_with('/')) return try_path(header.name, header.name, 0);
-    if (header.is_quoted) try_path(beside + '/' + header.name, header.name, 1);
-    for (std::size_t i = 0; i < folders.size(); ++i) {
-      try_path(folders[i] + '/' + header.name, header.name, 2 + i);
+  void look_for_indirect(const HeaderName& header, const std::string& beside) {
+    if (const auto index = look_for(header, beside)) {
+      result_.indirect_includes.emplace(header.name, *index);
     }
-    if (compilation_.uses_toolkit_headers() && (!folders.empty() || names_a_header_by_macro())) {
+  }
+
+  /// Returns the one that the compiler will take, if that is the user's.
+  std::optional<std::size_t> look_for(const HeaderName& header, const std::string& beside) {
+    const option::Files& in_memory = compilation_.options.headers;
+    if (const auto given = in_memory.find(header.name); given != in_memory.end()) {
+      return std::distance(in_memory.begin(), given);
+    }
+    const auto [entry, is_new] = sought_.try_emplace({header, header.is_quoted ? beside : ""});
+    std::optional<std::size_t>& first = entry->second;
+    if (!is_new) return first;
+    const auto consider = [&](const std::string& path, std::size_t place) {
+      const auto index = try_path(path, header.name, place);
+      if (!first) first = index;
+    };
+    if (header.name.starts_with('/')) {
+      consider(header.name, 0);
+      return first;
+    }
+    if (header.is_quoted && !beside.empty()) consider(beside + '/' + header.name, 1);
+    for (std::size_t i = 0; i < folders_.size(); ++i) {
+      if (!is_for_key_ && is_toolkit_folder(folders_[i])) {
+        if (is_header(folders_[i] + '/' + header.name)) break;
+      } else {
+        consider(folders_[i] + '/' + header.name, 2 + i);
+      }
+    }
+    const bool could_be_hidden =
+        !compilation_.options.include_path.empty() || names_a_header_by_macro();
+    if (is_for_key_ && compilation_.uses_toolkit_headers() && could_be_hidden) {
       look_behind(immortal<ToolkitIndex>().reach_of(header.name));
     }
+    return first;
+  }
+
+  /// Programs often name those themselves, and they are large and clean.
+  static bool is_toolkit_folder(const std::string& folder) {
+    return std::ranges::any_of(toolkit().include_folders, [&](const fs::path& own) {
+      std::error_code absent;
+      return equivalent(own, folder, absent);
+    });
   }
 
   bool names_a_header_by_macro() const {
@@ -154,33 +219,49 @@ class Scanner {
     }
   }
 
-  void try_path(const std::string& path, std::string_view name, std::size_t place) {
+  std::optional<std::size_t> try_path(const std::string& path, std::string_view name,
+                                      std::size_t place) {
     struct stat status{};
-    if (::stat(path.c_str(), &status) != 0 || S_ISDIR(status.st_mode)) return;
+    if (::stat(path.c_str(), &status) != 0 || S_ISDIR(status.st_mode)) return std::nullopt;
     if (!S_ISREG(status.st_mode)) {
       result_.is_complete = false;  // Reading a pipe would take its text from the compiler.
-      return;
+      return std::nullopt;
     }
     // Its folder matters too: that is where its own quoted includes are sought.
     struct stat folder{};
     ::stat(folder_of(path).c_str(), &folder);
     const auto [file, is_new] =
-        files_.try_emplace({status.st_dev, status.st_ino, folder.st_ino}, files_.size());
+        files_.try_emplace({status.st_dev, status.st_ino, folder.st_ino}, result_.headers.size());
     record_.put_count(sought_.size());
     record_.put_text(name);
     record_.put_count(place);
     record_.put_count(file->second);
-    if (is_new) unread_.push_back(path);
+    if (is_new) {
+      unread_.push_back(file->second);
+      result_.headers.push_back({fs::canonical(folder_of(path)) / fs::path{path}.filename()});
+    }
+    return file->second;
   }
 
-  void read(const std::string& path) {
+  void load(UserHeader& header) {
     try {
-      const std::string text = read_file(path, kLargestSource);
-      record_.put(digest_of(text));
-      take(directives_in(text), folder_of(path));
-    } catch (const Error&) {
+      const std::string bytes = read_file(header.path, kLargestSource);
+      header.text = normalize_source(bytes, header.path);
+      header.was_cleaned = header.text != bytes;
+    } catch (const Error& error) {
+      // It may lie behind a condition that is false, so the compiler decides whether that matters.
+      header.text = fmt::format("#error {}\n", in_quotes(error.what()));
+      header.was_cleaned = true;
       result_.is_complete = false;
     }
+  }
+
+  void read(std::size_t index) {
+    if (!result_.headers[index].is_in_memory) load(result_.headers[index]);
+    const UserHeader& header = result_.headers[index];
+    record_.put(digest_of(header.text));
+    Includes includes = take(directives_in(header.text), folder_of(header.path));
+    result_.headers[index].includes = std::move(includes);  // The list has grown meanwhile.
   }
 
   /// `#include MACRO` can be followed if every definition of the macro is a header's name.
@@ -189,17 +270,19 @@ class Scanner {
       const auto definitions = definitions_.find(macro);
       if (definitions == definitions_.end()) continue;
       for (const std::optional<HeaderName>& header : definitions->second) {
-        if (header) look_for(*header, folder);
+        if (header) look_for_indirect(*header, folder);
         result_.is_complete &= header.has_value();
       }
     }
   }
 
   const Compilation& compilation_;
+  const bool is_for_key_;
+  std::vector<std::string> folders_;
   HeaderScan result_;
   ByteWriter record_;
-  std::deque<std::string> unread_;
-  std::set<std::pair<HeaderName, std::string>> sought_;
+  std::deque<std::size_t> unread_;
+  std::map<std::pair<HeaderName, std::string>, std::optional<std::size_t>> sought_;
   std::map<std::tuple<dev_t, ino_t, ino_t>, std::size_t> files_;
   std::map<std::string, std::set<std::optional<HeaderName>>> definitions_;
   std::set<std::pair<std::string, std::string>> computed_;
@@ -209,6 +292,14 @@ class Scanner {
 
 }  // namespace
 
-HeaderScan scan_headers(const Compilation& compilation) { return Scanner{compilation}.run(); }
+HeaderScan scan_headers(const Compilation& compilation, ScanPurpose purpose) {
+  return Scanner{compilation, purpose}.run();
+}
+
+std::string users_code(const Compilation& compilation, const HeaderScan& scan) {
+  std::string code = without_comments(compilation.source);
+  for (const UserHeader& header : scan.headers) (code += '\n') += without_comments(header.text);
+  return code;
+}
 
 }  // namespace cupola::detail

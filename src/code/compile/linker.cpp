@@ -1,14 +1,14 @@
 #include <cupola/code/linker.hpp>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "api/compilers.hpp"
 #include "api/driver.hpp"
-#include "code/binary_info.hpp"
+#include "code/binary/binary_info.hpp"
 #include "code/code_state.hpp"
 #include "code/compile/flags.hpp"
 #include "code/signature/signature_readers.hpp"
-#include "code/signature/type_names.hpp"
 
 namespace cupola {
 namespace detail {
@@ -84,9 +84,9 @@ class LinkRun {
   void check(nvJitLinkResult status, const char* call) const {
     if (status == NVJITLINK_SUCCESS) return;
     const std::string log = error_log();
-    throw CompileError(
-        fmt::format("{} did not link: {} failed with {}\n{}", name_, call, name_of(status), log),
-        {ErrorDomain::NvJitLink, status, call, log});
+    throw CompileError(fmt::format("{} did not link: {} failed with {}\n{}{}", name_, call,
+                                   name_of(status), log, advice_on_target(log)),
+                       {ErrorDomain::NvJitLink, status, call, log});
   }
 
   const NvJitLink& api_ = nvjitlink();
@@ -131,22 +131,32 @@ LinkerOptions options_for(CodeType target, LinkerOptions options,
 }
 
 /// The kernels that survived the link, with what the inputs knew of each.
-std::vector<Signature> linked_signatures(const std::string& linked, bool is_ptx,
+std::vector<Signature> linked_signatures(const std::string& linked,
                                          const std::vector<ObjectCode>& inputs) {
-  std::vector<Signature> signatures;
-  if (is_ptx) signatures = signatures_in_ptx(linked);
-  for (std::string& symbol : kernel_symbols_in_cubin(linked)) {
-    signatures.push_back(signature_from_symbol(std::move(symbol)));
+  std::unordered_multimap<std::string_view, const Signature*> known;
+  for (const ObjectCode& input : inputs) {
+    for (const Signature& signature : input.signatures())
+      known.emplace(signature.symbol, &signature);
   }
+  std::vector<Signature> signatures = signatures_in(CodeType::Cubin, linked, "the linked code");
   for (Signature& signature : signatures) {
-    for (const ObjectCode& input : inputs) {
-      const auto known =
-          std::ranges::find(input.signatures(), signature.symbol, &Signature::symbol);
-      if (known != input.signatures().end()) signature = *known;
-    }
-    apply_type_names(signature);
+    // Two inputs may each have a static kernel of one name, and then neither is known to be it.
+    const auto [first, last] = known.equal_range(signature.symbol);
+    const auto is_as_first = [&, &one = first](const auto& each) {
+      return *each.second == *one->second;
+    };
+    if (first != last && std::all_of(first, last, is_as_first))
+      adopt_types(signature, *first->second);
   }
   return signatures;
+}
+
+/// Code for a target such as sm_90a can be built for no other.
+std::string default_arch_for(const std::vector<ObjectCode>& inputs) {
+  for (const ObjectCode& input : inputs) {
+    if (std::string arch = input.arch(); is_specific_arch(arch)) return arch;
+  }
+  return arch_or_current("");
 }
 
 }  // namespace
@@ -174,7 +184,7 @@ Linker::Linker(std::vector<ObjectCode> inputs, LinkerOptions options)
   if (inputs.empty()) throw ValueError("At least one ObjectCode object must be provided");
   for (const ObjectCode& input : inputs) state_of(input);
   if (options.name.empty()) options.name = "<default linker>";
-  options.arch = detail::arch_or_current(options.arch);
+  if (options.arch.empty()) options.arch = detail::default_arch_for(inputs);
   state_->inputs = std::move(inputs);
   state_->options = std::move(options);
 }
@@ -196,8 +206,7 @@ ObjectCode Linker::link(CodeType target) const {
     throw;
   }
   publish();
-  contents.signatures =
-      detail::linked_signatures(contents.code, target != CodeType::Cubin, state.inputs);
+  contents.signatures = detail::linked_signatures(contents.code, state.inputs);
   if (target == CodeType::LtoIr) contents.code = run->lto_ir();
   if (contents.code.empty()) {
     throw CompileError(fmt::format("{} did not link: nvJitLink gave no {}\n{}", options.name,

@@ -2,11 +2,11 @@
 
 #include "api/compilers.hpp"
 #include "api/toolkit.hpp"
-#include "code/code_state.hpp"
-#include "code/compile/compilation.hpp"
+#include "code/compile/clean_headers.hpp"
 #include "code/compile/flags.hpp"
-#include "code/signature/signature_readers.hpp"
-#include "code/signature/type_names.hpp"
+#include "code/compile/passes.hpp"
+#include "core/failure.hpp"
+#include "core/process.hpp"
 
 namespace cupola::detail {
 namespace {
@@ -32,27 +32,41 @@ std::string without_terminator(std::string text) {
 }
 
 std::string advice_on_log(std::string_view log) {
-  const auto mentions = [log](std::string_view text) { return log.find(text) != log.npos; };
-  if (mentions("\n  \xEF\xBB\xBF")) {
-    return "\nThe header named above starts with a byte-order mark, which NVRTC cannot read: save "
-           "it as UTF-8 without one.";
-  }
-  if (mentions("\n  \xFF\xFE") || mentions("\n  \xFE\xFF")) {
-    return "\nThe header named above is UTF-16 with a byte-order mark, which NVRTC cannot read: "
-           "save it as UTF-8 without one.";
-  }
-  if (mentions("open source file") && !toolkit().missing_header_wheels.empty()) {
+  if (log.find("open source file") != log.npos && !toolkit().missing_header_wheels.empty()) {
     return fmt::format("\nSome of the toolkit's headers are not installed. {}.", kToolkitAdvice);
   }
-  return {};
+  if (asks_for_nvcc(log)) {
+    return "\nNVRTC compiles device code only. For a file that has host code or includes a host "
+           "library, set the option compiler to \"nvcc\".";
+  }
+  return advice_on_target(log);
 }
 
-std::vector<std::string> nvrtc_flags(const Compilation& compilation) {
-  std::vector<std::string> flags = to_flags(compilation.options);
+std::vector<std::string> nvrtc_flags(const Compilation& compilation, const Pass& pass) {
+  std::vector<std::string> flags;
+  if (pass.has_implicit_headers) {
+    for (const char* name : {"cfloat", "climits", "cmath", "cstddef", "cstdint", "cstdlib"}) {
+      flags.push_back("--pre-include=" + (toolkit().stand_in_folder / name).native());
+    }
+  }
+  std::ranges::move(to_flags(compilation.options), std::back_inserter(flags));
+  if (pass.target != CodeType::LtoIr && std::erase(flags, "--dlink-time-opt") > 0) {
+    std::erase(flags, "--gen-opt-lto");
+    std::erase_if(flags, [](auto& flag) { return flag.starts_with("--relocatable-device-code"); });
+    flags.emplace_back("--relocatable-device-code=true");
+  }
+  if (!pass.target) {
+    std::erase_if(flags, [](const std::string& flag) {
+      return flag.starts_with("--create-pch") || flag.starts_with("--time=") ||
+             flag.starts_with("--fdevice-");
+    });
+    flags.emplace_back("--fdevice-syntax-only");
+  }
   if (compilation.source.find("cudaGraphSetConditional") != std::string_view::npos) {
     flags.push_back(std::string{"--pre-include="} + kConditionsHeaderName);
   }
   if (compilation.uses_toolkit_headers()) {
+    flags.push_back("--include-path=" + toolkit().stand_in_folder.native());
     for (const auto& folder : toolkit().include_folders) {
       flags.push_back("--include-path=" + folder.native());
     }
@@ -60,71 +74,68 @@ std::vector<std::string> nvrtc_flags(const Compilation& compilation) {
   return flags;
 }
 
-/// PTX gives the layout, and the source or the mangled name the types. LTO-IR comes with no PTX.
-std::vector<Signature> signatures_of(const Compilation& compilation, std::string_view ptx) {
-  auto declared = signatures_in_source(compilation.source, compilation.options.define_macro);
-  if (compilation.request.target == CodeType::LtoIr) return declared;
-
-  std::vector<Signature> signatures = signatures_in_ptx(ptx);
-  for (Signature& signature : signatures) {
-    const auto names = std::ranges::find(declared, signature.symbol, &Signature::symbol);
-    if (names != declared.end() && names->parameters.size() == signature.parameters.size()) {
-      for (std::size_t i = 0; i < signature.parameters.size(); ++i) {
-        signature.parameters[i].type_name = names->parameters[i].type_name;
-      }
-    }
-    apply_type_names(signature);
-  }
-  return signatures;
-}
-
 }  // namespace
 
-NvrtcProgram create_nvrtc_program(std::string_view source, const std::string& name) {
+bool asks_for_nvcc(std::string_view log) {
+  const auto mentions = [log](std::string_view text) { return log.find(text) != log.npos; };
+  // A missing header in quotes is the user's own, and nvcc would miss it too.
+  return (mentions("open source file") && mentions("include <")) || mentions("in JIT mode");
+}
+
+NvrtcProgram create_nvrtc_program(const std::string& source, const std::string& name,
+                                  const option::Files& headers) {
+  std::vector<const char*> names{kConditionsHeaderName};
+  std::vector<const char*> texts{kConditionsHeader};
+  for (const auto& [header, text] : headers) {
+    names.push_back(header.c_str());
+    texts.push_back(text.c_str());
+  }
   nvrtcProgram program = nullptr;
-  check(nvrtc().nvrtcCreateProgram(&program, std::string{source}.c_str(), name.c_str(), 1,
-                                   &kConditionsHeader, &kConditionsHeaderName),
+  check(nvrtc().nvrtcCreateProgram(&program, source.c_str(), name.c_str(),
+                                   static_cast<int>(names.size()), texts.data(), names.data()),
         "nvrtcCreateProgram");
   return {program, [](nvrtcProgram owned) {
             if (!exiting) nvrtc().nvrtcDestroyProgram(&owned);
           }};
 }
 
-ObjectCode run_nvrtc(const NvrtcProgram& owner, const Compilation& compilation) {
+PassOutput run_nvrtc(const Compilation& compilation, const HeaderScan& headers, const Pass& pass) {
   const Nvrtc& api = nvrtc();
-  nvrtcProgram program = owner.get();
-  const CompileRequest& request = compilation.request;
   const std::string& name = compilation.options.name;
-  for (const std::string& expression : request.name_expressions) {
+  // NVRTC takes a header from memory in place of the file of that name.
+  CleanFiles files = clean_files(compilation, headers,
+                                 [](const UserHeader& header, std::size_t) { return header.path; });
+  files.source += compilation.epilogue + pass.epilogue;
+  PassOutput output{.program = create_nvrtc_program(files.source, name, files.headers)};
+  nvrtcProgram program = output.program.get();
+  for (const std::string& expression : pass.expressions) {
     check(api.nvrtcAddNameExpression(program, expression.c_str()), "nvrtcAddNameExpression");
   }
 
-  const std::vector<std::string> flags = nvrtc_flags(compilation);
+  const std::vector<std::string> flags = nvrtc_flags(compilation, pass);
   const nvrtcResult status =
       api.nvrtcCompileProgram(program, static_cast<int>(flags.size()), c_strings(flags).data());
-  std::string log =
+  output.log =
       without_terminator(nvrtc_output(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog));
   if (status != NVRTC_SUCCESS) {
-    throw CompileError(fmt::format("{} did not compile ({}):\n{}{}", name,
-                                   api.nvrtcGetErrorString(status), log, advice_on_log(log)),
-                       {ErrorDomain::Nvrtc, status, "nvrtcCompileProgram", log});
+    throw CompileError(
+        fmt::format("{} did not compile ({}):\n{}{}", name, api.nvrtcGetErrorString(status),
+                    output.log, advice_on_log(output.log)),
+        {ErrorDomain::Nvrtc, status, "nvrtcCompileProgram", output.log});
   }
 
-  CodeContents contents{.type = request.target, .name = name};
-  const std::string ptx =
-      without_terminator(nvrtc_output(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX));
-  contents.code = request.target == CodeType::Ptx ? ptx
-                  : request.target == CodeType::Cubin
-                      ? nvrtc_output(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
-                      : nvrtc_output(program, api.nvrtcGetLTOIRSize, api.nvrtcGetLTOIR);
-  for (const std::string& expression : request.name_expressions) {
+  for (const std::string& expression : pass.expressions) {
     const char* symbol = nullptr;
     check(api.nvrtcGetLoweredName(program, expression.c_str(), &symbol), "nvrtcGetLoweredName");
-    contents.symbol_mapping.emplace(expression, symbol);
+    output.symbols.emplace_back(symbol);
   }
-  contents.signatures = signatures_of(compilation, ptx);
-  contents.may_have_variables = ptx.empty() || ptx_has_variables(ptx);
-  return make_object_code(std::move(contents), std::move(log));
+  if (!pass.target) return output;
+  output.ptx = without_terminator(nvrtc_output(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX));
+  output.code = pass.target == CodeType::Ptx ? output.ptx
+                : pass.target == CodeType::Cubin
+                    ? nvrtc_output(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
+                    : nvrtc_output(program, api.nvrtcGetLTOIRSize, api.nvrtcGetLTOIR);
+  return output;
 }
 
 PchStatus pch_status_of(const NvrtcProgram& program) {

@@ -1,11 +1,11 @@
 #include <mutex>
 
-#include <cupola/code/linker.hpp>
-#include <cupola/code/program_cache.hpp>
 #include <cupola/core/file.hpp>
+#include <cupola/core/installation.hpp>
 
-#include "code/compile/compilation.hpp"
+#include "code/binary/binary_info.hpp"
 #include "code/compile/flags.hpp"
+#include "code/compile/passes.hpp"
 #include "code/compile/source_text.hpp"
 #include "core/access.hpp"
 #include "core/failure.hpp"
@@ -48,12 +48,34 @@ void require_reachable_target(const Compilation& compilation) {
   }
 }
 
-Compilation resolve(const ProgramState& program, const ProgramOptions& given,
+Compiler compiler_named(const std::string& name) {
+  if (name == "nvcc") return Compiler::Nvcc;
+  if (name.empty() || name == "nvrtc" || name == "auto") return Compiler::Nvrtc;
+  fail<ValueError>("Unsupported compiler '{}': choose from nvrtc, nvcc, auto", name);
+}
+
+/// PTX runs on any GPU from its target on, unless that is one such as sm_90a.
+std::string arch_for_ptx(std::string_view ptx) {
+  std::string own = arch_of(ptx);
+  const bool keeps_own = is_specific_arch(own) || (!own.empty() && !is_available());
+  return keeps_own ? own : arch_or_current("");
+}
+
+}  // namespace
+
+Compilation resolve(const Program& handle, const ProgramOptions& given,
                     const CompileRequest& request) {
-  Compilation compilation{program.source, program.type, given, request};
+  const ProgramState& program = state_of(handle);
+  Compilation compilation{program.source, program.type, given, request,
+                          compiler_named(given.compiler)};
   ProgramOptions& options = compilation.options;
+  hoist_known_flags(options);
+  for (auto& [name, text] : options.headers) text = normalize_source(std::move(text), name);
   if (options.name.empty()) options.name = program.default_name;
-  options.arch = arch_or_current(options.arch);
+  if (options.arch.empty()) {
+    options.arch =
+        program.type == SourceType::Ptx ? arch_for_ptx(program.source) : arch_or_current("");
+  }
   if (request.target == CodeType::LtoIr && !options.link_time_optimization) {
     options.link_time_optimization = true;
   }
@@ -64,35 +86,6 @@ Compilation resolve(const ProgramState& program, const ProgramOptions& given,
   return compilation;
 }
 
-ObjectCode compile_afresh(ProgramState& program, const Compilation& compilation) {
-  const ProgramOptions& options = compilation.options;
-  if (program.type == SourceType::Ptx) {
-    auto ptx = ObjectCode::from_bytes(CodeType::Ptx, program.source, {.name = options.name});
-    return Linker{{std::move(ptx)}, to_linker_options(options)}.link();
-  }
-  NvrtcProgram native = create_nvrtc_program(program.source, options.name);
-  ObjectCode code = run_nvrtc(native, compilation);
-  std::optional<PchStatus> pch_status;
-  if (options.pch.value_or(false) || !options.create_pch.empty())
-    pch_status = pch_status_of(native);
-
-  const std::lock_guard lock{program.mutex};
-  program.last.swap(native);
-  program.pch_status = pch_status;
-  return code;
-}
-
-/// A cache that fails costs a compile, and nothing else.
-template <class Use>
-auto ignoring_failure(Use use) -> decltype(use()) {
-  try {
-    return use();
-  } catch (const std::exception&) {
-    return decltype(use())();
-  }
-}
-
-}  // namespace
 }  // namespace detail
 
 using detail::state_of;
@@ -111,23 +104,24 @@ Program Program::from_file(const std::filesystem::path& path, SourceType type) {
 }
 
 ObjectCode Program::compile(const ProgramOptions& options, const CompileRequest& request) const {
-  detail::ProgramState& state = state_of(*this);
-  const detail::Compilation compilation = detail::resolve(state, options, request);
-  const auto key = request.cache ? key_of(compilation) : std::nullopt;
-  if (!key) return detail::compile_afresh(state, compilation);
+  const Program kept = *this;  // The compilation borrows its source.
+  auto [code, native] = detail::compile(detail::resolve(kept, options, request));
+  if (!native) return code;
 
-  if (auto hit = detail::ignoring_failure([&] { return request.cache->find(*key); })) return *hit;
-  ObjectCode code = detail::compile_afresh(state, compilation);
-  // A header saved during the compile would file the new code under the old key.
-  if (key_of(compilation) == key)
-    detail::ignoring_failure([&] { request.cache->store(*key, code); });
+  std::optional<PchStatus> pch_status;
+  if (options.pch.value_or(false) || !options.create_pch.empty()) {
+    pch_status = detail::pch_status_of(native);
+  }
+  const std::lock_guard lock{kept.state_->mutex};
+  kept.state_->last.swap(native);
+  kept.state_->pch_status = pch_status;
   return code;
 }
 
 std::optional<std::string> Program::cache_key(const ProgramOptions& options,
                                               const CompileRequest& request,
                                               std::optional<std::string_view> extra) const {
-  return key_of(detail::resolve(state_of(*this), options, request), extra);
+  return key_of(detail::resolve(*this, options, request), extra);
 }
 
 SourceType Program::source_type() const { return state_of(*this).type; }

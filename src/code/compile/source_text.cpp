@@ -1,9 +1,10 @@
 #include "code/compile/source_text.hpp"
 
+#include <iconv.h>
+
 #include <algorithm>
-#include <bit>
 #include <cstdint>
-#include <optional>
+#include <memory>
 
 #include "core/failure.hpp"
 
@@ -12,41 +13,19 @@ namespace {
 
 constexpr std::string_view kWhiteSpace = " \t\r\n\f\v";
 
-std::optional<std::endian> utf16_order(std::string_view text) {
-  if (text.starts_with("\xFF\xFE")) return std::endian::little;
-  if (text.starts_with("\xFE\xFF")) return std::endian::big;
-  // With no mark: source is mostly ASCII, so every other byte is zero.
-  std::size_t zeros[2] = {0, 0};
-  for (std::size_t i = 0; i < text.size(); ++i) zeros[i % 2] += text[i] == '\0';
-  if (text.size() % 2 != 0 || text.size() < 8) return std::nullopt;
-  if (zeros[1] > text.size() / 4) return std::endian::little;
-  if (zeros[0] > text.size() / 4) return std::endian::big;
-  return std::nullopt;
-}
-
-void append_utf8(std::string& text, std::uint32_t point) {
-  const int tail = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  constexpr std::uint8_t kLeads[] = {0x00, 0xC0, 0xE0, 0xF0};
-  text += static_cast<char>(kLeads[tail] | point >> (6 * tail));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | (point >> (6 * i) & 0x3F));
-}
-
-std::string from_utf16(std::string_view bytes, std::endian order, std::string_view name) {
-  if (bytes.size() % 2 != 0) fail<ValueError>("{} is UTF-16 text that ends mid-character", name);
-  const auto unit = [&](std::size_t at) -> std::uint32_t {
-    const auto first = static_cast<std::uint8_t>(bytes[at]);
-    const auto second = static_cast<std::uint8_t>(bytes[at + 1]);
-    return order == std::endian::little ? second << 8 | first : first << 8 | second;
-  };
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    std::uint32_t point = unit(at);
-    if (point >> 10 == 0x36 && at + 2 < bytes.size() && unit(at + 2) >> 10 == 0x37) {
-      at += 2;
-      point = 0x10000 + ((point & 0x3FF) << 10 | (unit(at) & 0x3FF));
-    }
-    append_utf8(text, point);
+std::string from_utf16(std::string bytes, std::string_view name) {
+  const std::unique_ptr<void, int (*)(iconv_t)> converter{::iconv_open("UTF-8", "UTF-16"),
+                                                          ::iconv_close};
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  if (::iconv(converter.get(), &from, &unread, &to, &room) == SIZE_MAX) {
+    fail<ValueError>("{} is marked as UTF-16, but is damaged at byte {}", name,
+                     bytes.size() - unread);
   }
+  text.resize(text.size() - room);
   return text;
 }
 
@@ -85,13 +64,18 @@ std::size_t end_of_literal(std::string_view text, std::size_t quote) {
 }  // namespace
 
 std::string normalize_source(std::string source, std::string_view name) {
-  if (source.find('\0') != source.npos) {
-    if (const auto order = utf16_order(source)) source = from_utf16(source, *order, name);
-    if (source.ends_with('\0')) source.pop_back();  // A C string's terminator hides nothing.
-    if (const std::size_t nul = source.find('\0'); nul != source.npos) {
-      fail<ValueError>("{} has a NUL byte on line {}: it is binary, UTF-32 or damaged", name,
-                       1 + std::count(source.data(), source.data() + nul, '\n'));
-    }
+  if (source.size() > kLargestSource) {
+    fail<FormatError>("{} is larger than the limit of {} bytes", name, kLargestSource);
+  }
+  if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF")) {
+    source = from_utf16(std::move(source), name);
+  }
+  if (source.ends_with('\0')) source.pop_back();  // A C string's terminator hides nothing.
+  if (const std::size_t nul = source.find('\0'); nul != source.npos) {
+    fail<ValueError>(
+        "{} has a NUL byte on line {}: it is binary, UTF-32, or UTF-16 with no byte-order mark. "
+        "Save it as UTF-8",
+        name, 1 + std::count(source.data(), source.data() + nul, '\n'));
   }
   while (source.starts_with("\xEF\xBB\xBF")) source.erase(0, 3);
   // NVRTC reads a file with lone carriage returns as one line, which one comment then swallows.
@@ -121,6 +105,17 @@ std::string without_comments(std::string_view source) {
   }
   return result.append(text, kept_from);
 }
+
+std::string in_quotes(std::string_view text) {
+  std::string result = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') result += '\\';
+    result += c == '\n' ? ' ' : c;
+  }
+  return result + '"';
+}
+
+std::string line_directive(std::string_view file) { return "#line 1 " + in_quotes(file) + '\n'; }
 
 std::string_view trimmed(std::string_view text) {
   const std::size_t first = text.find_first_not_of(kWhiteSpace);

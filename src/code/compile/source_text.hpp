@@ -16,6 +16,12 @@ std::string normalize_source(std::string source, std::string_view name);
 /// With continued lines joined, and each comment replaced by a space.
 std::string without_comments(std::string_view source);
 
+/// As a string literal on one line.
+std::string in_quotes(std::string_view text);
+
+/// Makes the text that follows count as the start of `file`.
+std::string line_directive(std::string_view file);
+
 constexpr bool is_word_character(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
          c == '$';

@@ -60,7 +60,7 @@ class Layout {
 
   void fields(SymbolState& input) {
     io_.choice(input.kind, SymbolState::Kind::Buffer);
-    io_.choice(input.dtype, DType::Complex128);
+    io_.choice(input.dtype, kLastDType);
     io_.number(input.size);
     io_.bytes(input.name);
   }

@@ -67,7 +67,7 @@ TEST_F(Code, TravelsWithItsTemplatesAndChecks) {
   const Array<int> x{std::vector{6}, stream};
   launch(stream, kOneThread, copy.kernel("scale<int>"), x, 7);
   EXPECT_EQ(value_of(x), 42);
-  EXPECT_REFUSED(launch(stream, kOneThread, copy.kernel("scale<int>"), x, 7.0F), TypeError,
+  EXPECT_REFUSED(launch(stream, kOneThread, copy.kernel("scale<int>"), x, 7.5F), TypeError,
                  "(int)");
   EXPECT_EQ(value_of(Array<int>{copy.global("calls")}), 1);
   EXPECT_EQ(value_of(Array<int>{original.global("calls")}), 0);

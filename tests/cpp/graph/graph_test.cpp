@@ -150,7 +150,7 @@ TEST_F(Graphs, AreSavedLoadedBoundAndProfiled) {
   const GraphDefinition loaded =
       load_graph(folder / "g.graph", {.callbacks = {{"tick", [&] { ++ticks; }}}});
   const Graph executable = loaded.instantiate();
-  EXPECT_REFUSED(executable.launch(stream, {{"x", value}, {"digit", 1.0F}}), TypeError,
+  EXPECT_REFUSED(executable.launch(stream, {{"x", value}, {"digit", 1.5F}}), TypeError,
                  "input 'digit'");
   EXPECT_EQ(result_of(executable, {{"x", value}, {"digit", 1}}), 1);
   EXPECT_EQ(result_of(executable, {{"digit", 2}}), 12);

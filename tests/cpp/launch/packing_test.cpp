@@ -25,19 +25,18 @@ T packed(const Signature& signature, Argument argument) {
   return value;
 }
 
-TEST(Signatures, ComeFromTheSourceOrTheMangledName) {
+TEST(Signatures, AreTheSameWithEitherLinkage) {
   const std::string parameters =
       "const float *__restrict__ x, size_t n, unsigned, __half h, Pair p, index_t i, int a[]";
-  EXPECT_EQ(signature_of(parameters).describe(),
-            "k(const float*, size_t, unsigned, __half, Pair, index_t, int*)");
+  EXPECT_EQ(signature_of(parameters).describe(), signature_of(parameters, "").describe());
   EXPECT_EQ(signature_of(parameters, "").describe(),
             "k(float const*, unsigned long, unsigned int, __half, Pair, int, int*)");
 }
 
-TEST(Signatures, DistrustATypeThatAMacroChanged) {
+TEST(Signatures, SeeThroughMacros) {
   const Program program{"extern \"C\" __global__ void k(half* x, half a) { *x = a; }"};
   const auto code = program.compile({.arch = "sm_90", .define_macro = {"half=double"}});
-  EXPECT_EQ(code.signatures().at(0).describe(), "k(pointer, float64)");
+  EXPECT_EQ(code.signatures().at(0).describe(), "k(double*, double)");
 }
 
 TEST(Packing, LaysArgumentsOutAsTheKernelDoes) {
@@ -67,17 +66,20 @@ TEST(Packing, TakesAnIntegerOfAnyWidthThatFits) {
   EXPECT_EQ(packed<short>(narrow, 32767ULL), 32767);
   EXPECT_EQ(packed<long>(signature_of("long n"), static_cast<signed char>(-3)), -3);
   EXPECT_REFUSED(packed<std::size_t>(wide, -1), OverflowError,
-                 "k: argument 1 (size_t) cannot hold the int32 -1");
+                 "k: argument 1 (unsigned long) cannot hold the int32 -1");
   EXPECT_REFUSED(packed<short>(narrow, 32768), OverflowError, "32768");
   EXPECT_REFUSED(packed<short>(narrow, -32769), OverflowError, "-32769");
 }
 
-TEST(Packing, RefusesATypedNumberOfAnotherKind) {
+TEST(Packing, ConvertsATypedNumberOnlyIfItsValueSurvives) {
   const Signature single = signature_of("float a");
-  EXPECT_REFUSED(packed<float>(single, 2.0), TypeError,
-                 "cannot take a float64: convert it to float32");
-  EXPECT_REFUSED(packed<float>(single, 2), TypeError, "cannot take the int32 2");
-  EXPECT_REFUSED(packed<int>(signature_of("int n"), 2.0F), TypeError, "cannot take a float32");
+  EXPECT_EQ(packed<float>(single, 2.5), 2.5F);
+  EXPECT_EQ(packed<float>(single, 2), 2.0F);
+  EXPECT_REFUSED(packed<float>(single, 0.1), TypeError,
+                 "the float64 0.1, whose value would change: convert it to float32");
+  EXPECT_REFUSED(packed<float>(single, 1e300), OverflowError, "cannot hold");
+  EXPECT_REFUSED(packed<int>(signature_of("int n"), 2.5F), TypeError,
+                 "cannot take the float32 2.5");
   EXPECT_REFUSED(packed<void*>(signature_of("int* p"), 2), TypeError, "cannot take the int32 2");
 }
 
@@ -101,14 +103,15 @@ TEST(Packing, ChecksWhatAPointerPointsTo) {
   EXPECT_EQ(packed<void*>(signature_of("unsigned char* x"), &number), &number);
   EXPECT_REFUSED(packed<void*>(floats, &number), TypeError, "of float64");
   EXPECT_REFUSED(packed<void*>(signature_of("size_t n"), &number), TypeError,
-                 "(size_t) cannot take");
+                 "(unsigned long) cannot take");
 }
 
 TEST(Packing, NamesTheMissingOrExtraArgument) {
   const Signature two = signature_of("int a, size_t n");
   const Argument three[] = {1, 2, 3};
-  EXPECT_REFUSED(pack_arguments(two, {{three, 1}}), TypeError,
-                 "k: argument 2 (size_t) is missing: the kernel takes 2 arguments, 1 was given");
+  EXPECT_REFUSED(
+      pack_arguments(two, {{three, 1}}), TypeError,
+      "k: argument 2 (unsigned long) is missing: the kernel takes 2 arguments, 1 was given");
   EXPECT_REFUSED(pack_arguments(two, {three}), TypeError, "argument 3 is too many");
 }
 

@@ -63,13 +63,13 @@ def test_a_spawned_worker_runs_it(scale):
         assert kernel_name.result() == "scale<float>(float*, float)"
 
 
-def test_a_path_is_read_late_and_travels_as_its_contents(scale, tmp_path):
+def test_a_path_travels_as_its_contents(scale, tmp_path):
     path = tmp_path / "scale.cubin"
+    with pytest.raises(FileNotFoundError, match=r"scale\.cubin"):
+        cc.ObjectCode.from_cubin(path)
+    path.write_bytes(scale.code)
     code = cc.ObjectCode.from_cubin(path, symbol_mapping=scale.symbol_mapping)
     assert code.code == str(path)
-    with pytest.raises(FileNotFoundError, match=r"scale\.cubin"):
-        code.get_kernel("scale<float>")
-    path.write_bytes(scale.code)
     sent = pickle.dumps(code)
     path.unlink()
     assert run_scale(pickle.loads(sent)) == run_scale(code) == [3]

@@ -19,7 +19,8 @@ def ptx_of(source, **options):
 @pytest.mark.parametrize(
     "saved",
     [
-        *(SOURCE.encode(e) for e in ("utf-8-sig", "latin-1", "utf-16", "utf-16-le", "utf-16-be")),
+        *(SOURCE.encode(e) for e in ("utf-8-sig", "latin-1", "utf-16")),
+        ("\ufeff" + SOURCE).encode("utf-16-be"),
         "\ufeff" + SOURCE,
         SOURCE.replace("\n", "\r\n"),
         SOURCE.replace("\n", "\r"),
@@ -31,18 +32,18 @@ def test_source_compiles_however_it_was_saved(saved):
 
 
 @pytest.mark.parametrize(
-    "saved", ["int a;\n\0" + SOURCE, SOURCE.encode("utf-32"), b"\x7fELF\0\1\2"]
+    "saved",
+    ["int a;\n\0" + SOURCE, SOURCE.encode("utf-32"), SOURCE.encode("utf-16-le"), b"\x7fELF\0\1\2"],
 )
 def test_source_with_a_nul_is_refused(saved):
     with pytest.raises(ValueError, match=r"NUL byte on line \d"):
         ptx_of(saved)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_header_with_a_byte_order_mark_is_named(tmp_path, encoding):
-    (tmp_path / "marked.h").write_text("#define A 1\n", encoding)
-    with pytest.raises(cc.NVRTCError, match=r"(?s)marked\.h.*byte-order mark"):
-        ptx_of('#include "marked.h"', include_path=tmp_path)
+def test_a_header_that_is_no_text_is_named(tmp_path):
+    (tmp_path / "wide.h").write_text("#define A 1\n", "utf-32")
+    with pytest.raises(cc.NVRTCError, match=r"wide\.h has a NUL byte"):
+        ptx_of('#include "wide.h"', include_path=tmp_path)
 
 
 def test_errors_and_warnings_reach_the_log():
@@ -103,7 +104,8 @@ def sample_for(field, folder):
     texts = {"arch": "sm_80", "std": "c++20", "optimization_info": "inline", "ofast_compile": "min"}
     texts |= {"ptxas_options": "-O2", "define_macro": "A", "undefine_macro": "A"}
     texts |= {"frandom_seed": "1", "pch_dir": folder, "include_path": folder}
-    if field.type.startswith("Text"):
+    texts |= {"extra_flags": "--restrict", "compiler": "nvrtc", "headers": {"a.h": ""}}
+    if field.type.startswith(("Text", "Macros", "Files")):
         (folder / "pre_include").touch()
         return texts.get(field.name, folder / field.name)
     return {"bool": True, "int": 32, "Numbers": 177}[field.type.split()[0]]
@@ -131,8 +133,10 @@ def test_every_option_reaches_nvrtc_or_is_refused(field, tmp_path, monkeypatch):
         with pytest.raises(refusals[field.name], match=field.name.split("_")[0]):
             build()
         return
-    assert len(flags(value)) == (field.name not in ("name", "use_bundled_headers"))
-    if field.type.startswith(("Texts", "Numbers")):
+    assert len(flags(value)) == (
+        field.name not in ("name", "use_bundled_headers", "headers", "compiler")
+    )
+    if field.type.startswith(("Texts", "Macros", "Numbers")):
         assert flags([value]) == flags((value,)) == flags(value)
     if field.name != "use_pch":  # It needs a header that was precompiled; see below.
         assert build().code

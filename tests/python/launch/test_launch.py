@@ -72,7 +72,7 @@ def test_priority_and_programmatic_launches_run(stream, kernels):
 
 def test_a_kernel_describes_itself(device, kernels):
     saxpy = kernels["saxpy"]
-    assert saxpy.signature == "saxpy(float, const float*, const float*, float*, size_t)"
+    assert saxpy.signature == "saxpy(float, float const*, float const*, float*, unsigned long)"
     assert saxpy.arguments_info == [(0, 4), (8, 8), (16, 8), (24, 8), (32, 8)]
     assert saxpy.num_arguments == 5
     assert kernels["shared_sum"].attributes[device].shared_size_bytes == 8192

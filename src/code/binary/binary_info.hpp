@@ -23,6 +23,7 @@ std::string arch_of(std::string_view code);
 /// The operand of a PTX module's ".version" or ".target"; empty if it has none.
 std::string ptx_directive(std::string_view ptx, std::string_view directive);
 
-std::vector<std::string> kernel_symbols_in_cubin(std::string_view cubin);
+/// What relocatable code still needs a link to supply.
+std::vector<std::string> unlinked_symbols(std::string_view code);
 
 }  // namespace cupola::detail

@@ -1,0 +1,219 @@
+#include <nanobind/stl/filesystem.h>
+#include <cupola/launch/module.hpp>
+
+#include "code/caches.hpp"
+#include "code/options.hpp"
+#include "launch/arguments.hpp"
+#include "launch/module.hpp"
+
+namespace cupola::python {
+namespace {
+
+CUPOLA_LOOSE_TYPE(CountsLike, "int | collections.abc.Sequence[int]");
+CUPOLA_LOOSE_TYPE(ModuleSource, "str | bytes | cupola._core.ObjectCode");
+
+struct Counts {
+  /// From an int or a sequence of them, none negative.
+  Counts(nb::handle value, const char* name) {
+    const bool is_sequence = PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
+    rank = is_sequence ? PySequence_Fast_GET_SIZE(value.ptr()) : 1;
+    if (rank < 1 || rank > 3) throw ValueError(std::string{name} + " must have 1 to 3 dimensions");
+    for (std::size_t i = 0; i < rank; ++i) {
+      sizes[i] = to_size(is_sequence ? PySequence_Fast_GET_ITEM(value.ptr(), i) : value, name);
+    }
+  }
+
+  Dim3 to_dims() const {
+    if ((sizes[0] | sizes[1] | sizes[2]) > UINT32_MAX)
+      throw OverflowError("a launch cannot be so large");
+    return Dim3(sizes[0], sizes[1], sizes[2]);
+  }
+
+  std::size_t rank;
+  std::size_t sizes[3] = {1, 1, 1};
+};
+
+/// Numba writes the default stream as 0.
+std::optional<Stream> to_optional_stream(nb::handle stream) {
+  if (stream.is_none() || (PyLong_CheckExact(stream.ptr()) && !nb::bool_{stream}))
+    return std::nullopt;
+  return static_cast<const Stream&>(StreamArgument{stream});
+}
+
+std::uint32_t to_shared_bytes(nb::handle bytes) {
+  return Counts{bytes, "shared_bytes"}.to_dims().x;
+}
+
+BoundFunction bind_shape(const Function& self, const AnyObject& index) {
+  PyObject* only = index.ptr();
+  const std::span items = PyTuple_Check(only) ? items_of(nb::borrow<nb::tuple>(index))
+                                              : std::span<PyObject* const>{&only, 1};
+  const auto item = [&](std::size_t i) { return i < items.size() ? items[i] : Py_None; };
+  if (items.size() <= 2 && is_exactly<LaunchConfig>(item(0))) {
+    return {self, *nb::inst_ptr<LaunchConfig>(item(0)), to_optional_stream(item(1))};
+  }
+  if (items.size() < 2 || items.size() > 4) {
+    throw TypeError(self.name() +
+                    " takes [grid, block, stream, shared_bytes] or [LaunchConfig, stream]; "
+                    "the stream and shared_bytes may be left out");
+  }
+  return {self,
+          {.grid = Counts{items[0], "grid"}.to_dims(),
+           .block = Counts{items[1], "block"}.to_dims(),
+           .shmem_size = items.size() > 3 ? to_shared_bytes(items[3]) : 0},
+          to_optional_stream(item(2))};
+}
+
+BoundFunction bind_cover(const Function& self, const CountsLike& count,
+                         const std::optional<CountsLike>& block,
+                         const std::optional<StreamLike>& stream, std::uint32_t shared_bytes) {
+  const Counts items{count, "count"};
+  LaunchConfig config =
+      cover({items.sizes, items.rank},
+            block ? std::optional{Counts{*block, "block"}.to_dims()} : std::nullopt);
+  config.shmem_size = shared_bytes;
+  return {self, config, stream ? to_optional_stream(*stream) : std::nullopt};
+}
+
+[[gnu::hot]] void call(const BoundFunction& self, const nb::args& objects) {
+  const Stream stream = self.stream ? *self.stream : stream_of_arrays(items_of(objects));
+  const PythonArguments arguments{self.function.name(), items_of(objects), &stream};
+  without_gil([&] { launch(stream, self.config, self.function, arguments.view()); });
+}
+
+Function function_named(const Module& self, const std::string& name, bool is_attribute) {
+  if (without_gil(
+          [&] { return !(is_attribute && name.starts_with("__")) && self.may_have(name); })) {
+    return without_gil([&] { return self[name]; });
+  }
+  std::string message = "the module has no kernel named '" + name + "'";
+  const char* separator = ". Apart from templates, it has: ";
+  for (const Signature& signature : without_gil([&] { return self.code(); }).signatures()) {
+    message += std::exchange(separator, ", ") + signature.name();
+  }
+  throw is_attribute ? nb::attribute_error(message.c_str()) : nb::key_error(message.c_str());
+}
+
+void bind_functions(nb::module_& module) {
+  nb::class_<BoundFunction> bound(
+      module, "BoundFunction", nb::pooled(),
+      "A Function with the shape of its launch. Call it with the kernel's arguments.");
+  refuse_construction(bound, "Index a Function, as in ops.scale[grid, block].");
+  bound.def("__call__", call, "Queue the kernel that these arguments select.")
+      .def_ro("config", &BoundFunction::config, "The shape of the launch.");
+
+  nb::class_<Function> function(module, "Function", nb::is_weak_referenceable(),
+                                "A module's kernel, overloads or template of one name.");
+  refuse_construction(function, "Take it from a Module, as in ops.scale.");
+  function
+      .def("__getitem__", bind_shape, "shape"_a,
+           "[grid, block, stream, shared_bytes], or [LaunchConfig, stream].\n\n"
+           "The default stream is the current one of the arrays' library, or else the device's.")
+      .def("cover", bind_cover, "count"_a, nb::kw_only(), "block"_a = nb::none(),
+           "stream"_a = nb::none(), "shared_bytes"_a = 0,
+           "A launch with a thread for each item. `count` is a number, or a tuple (x, y, z).")
+      .def(
+          "get_kernel",
+          [](const Function& self, const nb::args& objects) {
+            const PythonArguments arguments{self.name(), items_of(objects)};
+            return without_gil([&] { return Kernel{self.kernel_for(arguments.view())}; });
+          },
+          "The Kernel that a call with these arguments runs on the current device.")
+      .def(
+          "__call__",
+          [](const Function& self, const nb::args&) {
+            throw TypeError(
+                self.name() +
+                " needs the shape of its launch first: [grid, block](...) or .cover(count)(...)");
+          },
+          "Refused: a launch needs its shape.")
+      .def_prop_ro("name", &Function::name, "As it was asked for.")
+      .def("__repr__", [](const Function& self) { return "<Function " + self.name() + ">"; });
+}
+
+}  // namespace
+
+ModuleOptions read_module_options(nb::handle options, nb::handle instantiate, nb::handle cache) {
+  ModuleOptions result{.compile = read_program_options(options), .cache = nullptr};
+  if (result.compile.name == "default_program") result.compile.name.clear();
+  read_option(instantiate, "instantiate", result.instantiate);
+  if (cache.is(Py_True)) {
+    result.cache = default_cache();
+  } else if (const auto native = cache.is(Py_False) ? nullptr : to_cache(cache)) {
+    const auto both =
+        std::make_shared<std::pair<Owner, std::shared_ptr<ProgramCache>>>(hold(cache), native);
+    result.cache = {both, native.get()};
+  }
+  return result;
+}
+
+void bind_module(nb::module_& module) {
+  bind_functions(module);
+  nb::class_<Module>(
+      module, "Module", nb::is_weak_referenceable(), nb::dynamic_attr(),
+      "Kernels that can be called by name, as in ops.scale[grid, block](x, 2.0, n).\n\n"
+      "Templates are compiled when they are first called, for the types of the arguments.")
+      .def(
+          "__init__",
+          [](Module* self, const ModuleSource& source, const ProgramOptionsLike& options,
+             const Names& instantiate, const AnyObject& cache) {
+            if (const auto code = copy_of<ObjectCode>(source))
+              return static_cast<void>(new (self) Module{*code});
+            std::string text = to_text(source, "source");
+            ModuleOptions chosen = read_module_options(options, instantiate, cache);
+            new (self)
+                Module{without_gil([&] { return Module{std::move(text), std::move(chosen)}; })};
+          },
+          "source"_a, "options"_a = nb::none(), nb::kw_only(), "instantiate"_a = nb::tuple{},
+          "cache"_a = true,
+          "From CUDA C++ text or an ObjectCode. The other arguments are those of load().")
+      .def(
+          "__getattr__",
+          [](nb::handle_t<Module> self, const nb::str& name) {
+            nb::typed<nb::object, Function> function =
+                nb::cast(function_named(nb::cast<const Module&>(self), name.c_str(), true));
+            nb::setattr(self, name, function);  // The next look-up finds it at once.
+            return function;
+          },
+          "name"_a, "The Function of this name.")
+      .def(
+          "__getitem__",
+          [](const Module& self, const std::string& name) {
+            return function_named(self, name, false);
+          },
+          "name"_a,
+          "The same, for a name with a namespace or template arguments, as in 'gemm<128, 64>'.")
+      .def(
+          "get_kernel",
+          [](const Module& self, const std::string& name, const DeviceLike& device) {
+            const Device on = to_device(device);
+            return without_gil([&] { return self.kernel(name, on); });
+          },
+          "name"_a, "device"_a = nb::none(), "The Kernel of this full name, as in 'scale<float>'.")
+      .def(
+          "get_global",
+          [](const Module& self, const std::string& name, const DeviceLike& device) {
+            const Device on = to_device(device);
+            return without_gil([&] { return self.global(name, on); });
+          },
+          "name"_a, "device"_a = nb::none(), "A Buffer over a __device__ or __constant__ variable.")
+      .def(
+          "get_code", [](const Module& self) { return self.code(); }, kWithoutGil,
+          "The ObjectCode of its plain kernels, with their signatures and the compiler's log.");
+
+  module.def(
+      "load",
+      [](const std::filesystem::path& path, const ProgramOptionsLike& options,
+         const Names& instantiate, const AnyObject& cache) {
+        ModuleOptions chosen = read_module_options(options, instantiate, cache);
+        return without_gil([&] { return Module::from_file(path, std::move(chosen)); });
+      },
+      "path"_a, "options"_a = nb::none(), nb::kw_only(), "instantiate"_a = nb::tuple{},
+      "cache"_a = true,
+      "A Module of a file of CUDA C++, PTX or compiled code. nvcc takes over where NVRTC "
+      "cannot.\n\n"
+      "`instantiate` names templates to compile at once, so that they share the file's variables.\n"
+      "`cache` is True for the user's disk cache, False for none, or a ProgramCacheResource.");
+}
+
+}  // namespace cupola::python

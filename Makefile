@@ -16,7 +16,7 @@ HAS_GPU := $(PYTHON_IN_VENV) -c 'import cupola as c; exit(not c.is_available() o
 USE_BUILD = ln -sf $(abspath $(BUILD))/bin/cupola .venv/bin/cupola && echo $(abspath $(BUILD))/python > \
 	"$$($(PYTHON_IN_VENV) -c 'import site; print(site.getsitepackages()[0])')/cupola.pth"
 
-.PHONY: build dev demo test sanitize soak fuzz packages bench lint format clean
+.PHONY: build dev demo test sanitize sanitize-python soak fuzz packages bench lint format clean
 
 build:
 	scripts/setup build
@@ -51,6 +51,17 @@ sanitize: build
 	  export CUPOLA_EMBED_PTX=1 LD_LIBRARY_PATH=$(CURDIR)/$$folder/lib/cupola-sim && \
 	  setarch -R $$folder/bin/cupola_tests --gtest_brief=1 && \
 	  setarch -R $$folder/bin/cupola_soak 10000 || exit; \
+	done
+
+# The Python tests on the simulator, with the bindings instrumented too: all of those that stay in
+# Python under AddressSanitizer, and those marked `threads` under ThreadSanitizer.
+sanitize-python: build
+	scripts/setup test
+	for sanitizer in address,undefined thread; do \
+	  folder=$(BUILD)-$${sanitizer%,*} && \
+	  $(CONFIGURE) -B $$folder -DCUPOLA_SANITIZE=$$sanitizer -DCUPOLA_BUILD_PYTHON=ON && \
+	  cmake --build $$folder --parallel $(shell nproc) --target _core cupola_sim_driver cupola_sim_nvml && \
+	  scripts/sanitized-pytest $$folder || exit; \
 	done
 
 soak: build

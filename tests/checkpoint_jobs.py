@@ -94,11 +94,17 @@ def _serve(size):
         count = int.from_bytes(counter.copy_to(bytearray(4), stream=stream), "little")
         return count if tail.copy_to(bytearray(MIB), stream=stream) == pattern else "damaged"
 
+    def share():
+        pool = cc.DeviceMemoryResource(device, {"ipc_enabled": True})
+        handle = pool.allocation_handle
+        return cc.DeviceMemoryResource.from_allocation_handle(device, int(handle)).is_mapped
+
     actions = {
         "step": step,
         "spin": lambda: cc.launch(stream, one, wait_for, flag),
         "uuid": lambda: device.uuid,
         "pid": os.getpid,
+        "share": share,
     }
     print(os.getpid(), flush=True)
     for line in sys.stdin:

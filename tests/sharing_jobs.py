@@ -62,6 +62,24 @@ def make_virtual(value):
     return buffer
 
 
+def keep(pickled):
+    kept.append(pickle.loads(pickled))
+
+
+def head_of_kept():
+    return head(kept[-1])
+
+
+def forget_kept():
+    kept.clear()
+
+
+def copy_to_own_pool(buffer):
+    stream = cc.Device().create_stream()
+    copy = cc.DeviceMemoryResource(0, {"ipc_enabled": True}).allocate(buffer.size, stream=stream)
+    return buffer.copy_to(copy, stream=stream)
+
+
 def repickle(thing):
     return pickle.dumps(thing)
 

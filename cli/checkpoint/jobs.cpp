@@ -67,6 +67,7 @@ checkpoint::JobOptions job_options(const JobFlags& flags) {
       .tree = flags.tree,
       .timeout = to_duration(flags.timeout, "--timeout"),
       .transfer_timeout = to_duration(flags.transfer_timeout, "--transfer-timeout")};
+  options.allow_sharing = flags.force;
   options.check_interrupt = [] {
     if (job_signal != 0) throw std::runtime_error("interrupted");
   };
@@ -170,7 +171,9 @@ void add_job_commands(const Command& cupola) {
   };
   const char* transfer_help = "Seconds for one process's memory to move (600)";
   add("suspend", "Take processes off their GPUs", suspend_job)
-      .option("--transfer-timeout", flags->transfer_timeout, transfer_help);
+      .option("--transfer-timeout", flags->transfer_timeout, transfer_help)
+      .flag("--force", flags->force,
+            "Go on though a process seems to share GPU memory, which risks it");
   add("resume", "Bring suspended processes back", resume_job)
       .option("--transfer-timeout", flags->transfer_timeout, transfer_help)
       .option("--wait", flags->wait, "Seconds to wait for room before refusing; may be inf")

@@ -1,40 +1,68 @@
-"""Carries file descriptors to the processes that unpickle shared memory.
+"""Serves the processes that unpickle shared memory, and keeps alive what they use.
 
-``multiprocessing`` duplicates a descriptor for each pickle, and keeps it until the receiver
+``multiprocessing`` duplicates a file descriptor for each pickle, and keeps it until the receiver
 collects it, which a dead one never does. Here a pickle holds only an address and a key. The
-receiver asks this process's thread for the descriptors, and gets them if their owner is still open.
+receiver asks this process's thread for descriptors and for leases. A lease lasts until the receiver
+ends it or its connection closes, as it does when the receiver dies.
 """
 
 from __future__ import annotations
 
 import os
+import selectors
 import socket
 import struct
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
+from uuid import UUID
 
 from cupola import _core
 from cupola._errors import CUDAError
 
-LEASE_SECONDS = 60.0
-"""How long a pickle that nobody has read keeps alive an object that its sender has dropped."""
-
+GRACE_SECONDS = 60.0
+"""How long an unread pickle keeps its object, once no process of ``multiprocessing`` is left."""
+_SWEEP_SECONDS = 1.0
 _PATIENCE_SECONDS = 10.0
 _INT = struct.Struct("i")
 _CREDENTIALS = struct.Struct("iII")
+# The first byte of each message. Those that concern a lease go on with its eight-byte name.
+_SEND_DESCRIPTORS, _MARK_READ, _LEASE_OFFER, _LEASE_BUFFER, _END_LEASE = b"SROBE"
+_Leases = dict[bytes, object]
 
 
 class _Offer:
     def __init__(self, thing: object) -> None:
         self.key = id(thing).to_bytes(8, "little") + os.urandom(16)
         self.thing = weakref.ref(thing)
-        self.leased: object = None
+        self.kept: object = None
         self.unread = 0
         self.expiry = 0.0
+        self.original: Any = None
+        self.had_relatives = False
+
+    def has_expired(self) -> bool:
+        """With no relative left: a closed object's receiver has died, or the grace has passed."""
+        is_orphaned = self.had_relatives and getattr(self.original, "is_closed", False)
+        return is_orphaned or self.expiry <= time.monotonic()
+
+
+def _has_relatives() -> bool:
+    """Whether a pickle may still be waiting in a queue to a parent or a child."""
+    if "multiprocessing" not in sys.modules:
+        return False
+    from multiprocessing import connection, process
+
+    # active_children() would reap them, under the feet of a thread that is joining one.
+    for relative in (process.parent_process(), *vars(process)["_children"].copy()):
+        with suppress(ValueError, OSError):  # It has been closed.
+            if relative and not connection.wait([relative.sentinel], 0):
+                return True
+    return False
 
 
 class _Courier:
@@ -44,25 +72,57 @@ class _Courier:
         self.listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.listener.bind(self.address)
         self.listener.listen(socket.SOMAXCONN)
-        self.listener.settimeout(LEASE_SECONDS / 4)
+        self.selector = selectors.PollSelector()
+        self.selector.register(self.listener, selectors.EVENT_READ)
         threading.Thread(target=self._serve, name="cupola-courier", daemon=True).start()
 
     def _serve(self) -> None:
-        while self.listener.fileno() >= 0:
-            try:
-                with self.listener.accept()[0] as connection:
-                    self._answer(connection)
-            except (OSError, RuntimeError, ValueError, CUDAError):
-                # The receiver, if there is one, learns of it by getting too few descriptors. The
-                # pause is for a process that is out of them, whose accept() fails at once.
-                time.sleep(0.01)
-            self._end_leases()
+        next_sweep = 0.0
+        while True:
+            for ready in self.selector.select(_SWEEP_SECONDS):
+                self._handle(ready[0].fileobj, ready[0].data)
+            if time.monotonic() >= next_sweep:
+                self._sweep()
+                next_sweep = time.monotonic() + _SWEEP_SECONDS
 
-    def _answer(self, connection: socket.socket) -> None:
-        connection.settimeout(_PATIENCE_SECONDS)
-        _require_same_user(connection)
-        key = connection.recv(64)
-        thing = self._redeem(key)
+    def _handle(self, connection: Any, leases: _Leases) -> None:
+        if connection is self.listener:
+            return self._accept()
+        # A receiver whose descriptors cannot be sent learns of it by getting too few.
+        with suppress(OSError, RuntimeError, ValueError, CUDAError):
+            if message := connection.recv(256):
+                return self._answer(connection, leases, message[0], message[1:])
+        self.selector.unregister(connection)
+        connection.close()
+        return leases.clear()
+
+    def _accept(self) -> None:
+        try:
+            with ExitStack() as on_failure:
+                connection = on_failure.enter_context(self.listener.accept()[0])
+                connection.settimeout(_PATIENCE_SECONDS)
+                _require_same_user(connection)
+                self.selector.register(connection, selectors.EVENT_READ, {})
+                on_failure.pop_all()
+        except OSError:
+            time.sleep(0.01)  # In a process that is out of descriptors, accept() fails at once.
+
+    def _answer(self, connection: socket.socket, leases: _Leases, verb: int, rest: bytes) -> None:
+        if verb == _SEND_DESCRIPTORS:
+            self._send_descriptors(connection, rest)
+        elif verb == _END_LEASE:
+            leases.pop(rest, None)
+        elif verb == _MARK_READ:
+            with suppress(ValueError):
+                self._redeem(rest)
+        else:
+            name, find = rest[:8], self._redeem if verb == _LEASE_OFFER else _own_buffer
+            with suppress(RuntimeError, ValueError, CUDAError):
+                leases[name] = find(rest[8:])
+            connection.send(bytes([name in leases]), socket.MSG_NOSIGNAL)
+
+    def _send_descriptors(self, connection: socket.socket, key: bytes) -> None:
+        thing = _pool_called(key).allocation_handle if len(key) == 16 else self._redeem(key)
         if isinstance(thing, _core.Buffer):
             thing = thing.ipc_descriptor
         for number in (int(thing),) if isinstance(thing, _core.IPCAllocationHandle) else thing.fds:
@@ -70,42 +130,86 @@ class _Courier:
             connection.sendmsg([b"."], [rights], socket.MSG_NOSIGNAL)
 
     def _redeem(self, key: bytes) -> Any:
-        if len(key) == 16:
-            from uuid import UUID
-
-            return _core.DeviceMemoryResource.from_registry(UUID(bytes=key)).allocation_handle
         with _lock:
             offer = self.offers.get(key[:8])
             if offer is None or offer.key != key or (thing := offer.thing()) is None:
                 raise ValueError("nothing is on offer under that key")
             offer.unread = max(offer.unread - 1, 0)
             if offer.unread == 0:
-                offer.leased = None
+                offer.kept = offer.original = None
             return thing
 
-    def _end_leases(self) -> None:
+    def _sweep(self) -> None:
+        may_be_read = bool(self.offers) and _has_relatives()
         ended = []  # Freeing them may wait for a device, so it comes after the lock.
         with _lock:
             for place, offer in list(self.offers.items()):
-                if offer.leased is not None and offer.expiry <= time.monotonic():
-                    ended.append(offer.leased)
-                    offer.leased, offer.unread = None, 0
+                offer.had_relatives |= may_be_read
+                if offer.kept is not None and not may_be_read and offer.has_expired():
+                    ended.append((offer.kept, offer.original))
+                    offer.kept, offer.original, offer.unread = None, None, 0
                 if offer.thing() is None:
                     del self.offers[place]
 
 
+def _pool_called(uuid: bytes) -> Any:
+    return _core.DeviceMemoryResource.from_registry(UUID(bytes=uuid))
+
+
+def _own_buffer(name: bytes) -> _core.Buffer:
+    descriptor: Any = _core.IPCBufferDescriptor.__new__(_core.IPCBufferDescriptor)
+    descriptor.__setstate__(name[16:])
+    pool, stream = _pool_called(name[:16]), _core.LEGACY_DEFAULT_STREAM
+    return _core.Buffer.from_ipc_descriptor(pool, descriptor, stream=stream)
+
+
+class _Line:
+    """This process's connection to one sender, which all its leases there share."""
+
+    def __init__(self, sender: str) -> None:
+        self.connection = _connect(sender)
+        self.asking = threading.Lock()
+
+    def __del__(self) -> None:
+        with suppress(AttributeError):
+            self.connection.close()
+
+    def tell(self, verb: int, rest: bytes) -> None:
+        self.connection.send(bytes([verb]) + rest, socket.MSG_NOSIGNAL)
+
+
+class Lease:
+    """Keeps an object alive in another process, for as long as it lives itself."""
+
+    def __init__(self, line: _Line, verb: int, key: bytes) -> None:
+        self._line, self._name = line, os.urandom(8)
+        with line.asking:
+            line.tell(verb, self._name + key)
+            if line.connection.recv(1) != b"\1":
+                raise ConnectionRefusedError
+
+    def __del__(self) -> None:
+        with suppress(OSError):  # The sender has ended.
+            self._line.tell(_END_LEASE, self._name)
+
+
 _lock = threading.RLock()
 _courier: _Courier | None = None
+_lines: weakref.WeakValueDictionary[str, _Line] = weakref.WeakValueDictionary()
 
 
-def _forget_parents_courier() -> None:
+def _forget_parents_connections() -> None:
     global _lock, _courier
-    if _courier is not None:
-        _courier.listener.close()
+    for entry in list(_courier.selector.get_map().values()) if _courier else ():
+        connection: Any = entry.fileobj
+        connection.close()
+    for line in list(_lines.values()):
+        line.connection.close()
+    _lines.clear()
     _lock, _courier = threading.RLock(), None
 
 
-os.register_at_fork(after_in_child=_forget_parents_courier)
+os.register_at_fork(after_in_child=_forget_parents_connections)
 
 
 def _running_courier() -> _Courier:
@@ -122,30 +226,74 @@ def _require_same_user(connection: socket.socket) -> None:
         raise PermissionError("memory is shared only among the processes of one user")
 
 
+def _connect(sender: str) -> socket.socket:
+    with ExitStack() as on_failure:
+        connection = on_failure.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        connection.settimeout(None)
+        connection.connect(sender)
+        _require_same_user(connection)
+        on_failure.pop_all()
+    return connection
+
+
+def _line_to(sender: str) -> _Line:
+    return _lines.get(sender) or _lines.setdefault(sender, _Line(sender))
+
+
+def _not_found(what: str) -> RuntimeError:
+    return RuntimeError(
+        f"{what} was not found: its sender has closed it, has ended, or is on another machine"
+    )
+
+
 def address() -> str:
     """Where this process answers. The key of a registered pool is the bytes of its uuid."""
     return _running_courier().address
 
 
-def offer(thing: object) -> bytes:
-    """Return the key to the descriptors of a handle, or of a virtual buffer or its descriptor."""
-    offers, fresh = _running_courier().offers, _Offer(thing)
+def offer(thing: object, original: object = None) -> bytes:
+    """Keep `thing` for one more pickle, until that is read, and return the key to it.
+
+    `original` is the caller's own object, if `thing` is a second reference to the same resource.
+    """
+    offers, fresh, has_relatives = _running_courier().offers, _Offer(thing), _has_relatives()
     with _lock:
         entry = offers.get(fresh.key[:8])
         if entry is None or entry.thing() is not thing:
             entry = offers[fresh.key[:8]] = fresh
-        entry.leased, entry.expiry = thing, time.monotonic() + LEASE_SECONDS
+        entry.kept, entry.expiry = thing, time.monotonic() + GRACE_SECONDS
+        entry.original = thing if original is None else original
+        entry.had_relatives = has_relatives
         entry.unread += 1
         return entry.key
 
 
+def mark_read(sender: str, key: bytes) -> None:
+    """Let the sender drop what it kept for a pickle."""
+    with suppress(ConnectionError):
+        _line_to(sender).tell(_MARK_READ, key)
+
+
+def lease_offer(sender: str, key: bytes, what: str) -> Lease:
+    """Keep what the sender has on offer."""
+    try:
+        return Lease(_line_to(sender), _LEASE_OFFER, key)
+    except ConnectionError:
+        raise _not_found(what) from None
+
+
+def lease_buffer(senders: tuple[str, ...], pool: UUID, descriptor: Any) -> Lease:
+    """Keep a pool's buffer, in the first of `senders` that has it."""
+    for sender in senders:
+        with suppress(ConnectionError):
+            return Lease(_line_to(sender), _LEASE_BUFFER, pool.bytes + descriptor.__getstate__())
+    raise _not_found(f"The buffer of {descriptor.size} bytes")
+
+
 def _receive(sender: str, key: bytes, count: int, on_exit: Callable[..., object]) -> list[int]:
     numbers: list[int] = []
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
-        connection.settimeout(None)
-        connection.connect(sender)
-        _require_same_user(connection)
-        connection.send(key, socket.MSG_NOSIGNAL)
+    with _connect(sender) as connection:
+        connection.send(bytes([_SEND_DESCRIPTORS]) + key, socket.MSG_NOSIGNAL)
         while len(numbers) < count:
             rights = connection.recvmsg(1, socket.CMSG_LEN(_INT.size), socket.MSG_CMSG_CLOEXEC)[1]
             if not rights:
@@ -165,8 +313,5 @@ def collect(senders: tuple[str, ...], key: bytes, count: int, what: str) -> Iter
                 numbers = _receive(sender, key, count, cleanup.callback)
                 break
         if numbers is None:
-            raise RuntimeError(
-                f"{what} was not found: its sender has closed it, has ended, or is on another "
-                "machine. Keep it open until it has been received"
-            )
+            raise _not_found(what)
         yield numbers

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 from uuid import UUID, uuid4
 
 from cupola import _courier
 from cupola._core import (
+    LEGACY_DEFAULT_STREAM,
     Buffer,
     Device,
     DeviceMemoryResource,
@@ -48,18 +49,35 @@ def _device_called(uuid: str) -> Device:
 
 
 def reduce_event(event: Event) -> _Reduction:
-    return _rebuild_event, (event.ipc_descriptor,)
+    own: Any = event
+    descriptor = event.ipc_descriptor
+    return _rebuild_event, (descriptor, _courier.address(), _courier.offer(own._copy(), event))
 
 
-def _rebuild_event(descriptor: IPCEventDescriptor) -> Event:
-    return Event.from_ipc_descriptor(descriptor)
+def _rebuild_event(descriptor: IPCEventDescriptor, sender: str, key: bytes) -> Event:
+    kind: Any = Event
+    event: Event = kind._import(descriptor, _courier.lease_offer(sender, key, "The event"))
+    return event
 
 
-def reduce_pool(pool: _Pool) -> _Reduction:
+def _describe_pool(pool: _Pool) -> tuple[UUID, str | None, tuple[str, ...]]:
     pool.allocation_handle.close()  # Asking for it refuses a private pool, and registers others.
     uuid = pool.uuid or pool.register(uuid4()).uuid
     device = Device(pool.device_id).uuid if pool.device_id >= 0 else None
-    return _rebuild_pool, (uuid, device, _senders_of(uuid))
+    return uuid, device, _senders_of(uuid)
+
+
+def reduce_pool(pool: _Pool) -> _Reduction:
+    return _rebuild_offered_pool, (*_describe_pool(pool), _courier.offer(pool))
+
+
+def _rebuild_offered_pool(
+    uuid: UUID, device: str | None, senders: tuple[str, ...], key: bytes
+) -> _Pool:
+    try:
+        return _rebuild_pool(uuid, device, senders)
+    finally:
+        _courier.mark_read(senders[-1], key)
 
 
 def _rebuild_pool(uuid: UUID, device: str | None, senders: tuple[str, ...]) -> _Pool:
@@ -107,10 +125,25 @@ def _rebuild_descriptor(
         return VirtualMemoryFdBufferDescriptor.from_fds(numbers, sizes, size=size)
 
 
-def reduce_buffer(buffer: Buffer) -> _Reduction:
-    descriptor, resource = buffer.ipc_descriptor, buffer.memory_resource
+def reduce_buffer(buffer: Any) -> _Reduction:
+    """The receiver's uses wait for the work that is queued on the buffer now."""
+    return _rebuild_after, (*_reduce_memory(buffer), buffer._pending_work())
+
+
+def _rebuild_after(rebuild: Callable[..., Any], parts: tuple[object, ...], ready: object) -> object:
+    buffer = rebuild(*parts)
+    if ready is not None:
+        buffer._use_after(ready)
+    return buffer
+
+
+def _reduce_memory(buffer: Buffer) -> _Reduction:
+    descriptor = buffer.ipc_descriptor
+    resource: Any = buffer.memory_resource
     if not isinstance(resource, VirtualMemoryResource):
-        return _rebuild_buffer, (resource, descriptor)
+        # A slice is a reference that close() on the sender's own object leaves alone.
+        key = _courier.offer(buffer.slice(0, buffer.size), buffer)
+        return _rebuild_pool_buffer, (*_describe_pool(resource), descriptor, key)
     device, config = resource.device.uuid if resource.device else None, resource.config
     peers = [Device(peer).uuid for peer in config.peers]
     access = {"self_access": config.self_access, "peer_access": config.peer_access}
@@ -118,8 +151,22 @@ def reduce_buffer(buffer: Buffer) -> _Reduction:
 
 
 def _rebuild_buffer(resource: _Pool | VirtualMemoryResource, descriptor: object) -> Buffer:
-    device = Device(resource.device_id) if resource.device_id >= 0 else Device()
-    return Buffer.from_ipc_descriptor(resource, descriptor, stream=device.default_stream)
+    return Buffer.from_ipc_descriptor(resource, descriptor, stream=LEGACY_DEFAULT_STREAM)
+
+
+def _rebuild_pool_buffer(
+    uuid: UUID, device: str | None, senders: tuple[str, ...], descriptor: Any, key: bytes
+) -> Buffer:
+    try:
+        pool = _rebuild_pool(uuid, device, senders)
+        if not pool.is_mapped or descriptor.size == 0:
+            return _rebuild_buffer(pool, descriptor)
+        lease = _courier.lease_buffer(senders, uuid, descriptor)
+        buffer: Any = _rebuild_buffer(pool, descriptor)
+        buffer._keep_until_freed(lease)
+        return cast(Buffer, buffer)
+    finally:
+        _courier.mark_read(senders[-1], key)
 
 
 def _rebuild_virtual_buffer(

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from cupola._core import Completion
+from cupola._core import Completion, Event, Stream
 
 
 async def wait(completion: Completion, timeout: float | None) -> None:
@@ -30,3 +30,8 @@ async def wait(completion: Completion, timeout: float | None) -> None:
             timer.cancel()
     if error:
         raise error
+
+
+async def wait_in_place(waitable: Stream | Event, timeout: float | None) -> None:
+    """For an exit handler, by whose time the library's threads have stopped."""
+    waitable.sync(timeout)

@@ -49,6 +49,14 @@ constexpr bool is_fault(CUresult status) {
 
 /// Called before the error for such a status is thrown.
 inline std::atomic<void (*)() noexcept> fault_observer{nullptr};
+/// Once a fault has been thrown, releases that meet it again say nothing.
+inline std::atomic<bool> has_reported_fault{false};
+
+/// Says whether a primary context has been reset since it was last asked.
+inline std::atomic<bool (*)() noexcept> reset_detector{nullptr};
+inline constexpr std::string_view kResetAdvice =
+    "Another library has reset the device, which destroyed its streams, events and graphs: make "
+    "new ones";
 
 template <class Pointer>
 struct DriverFunction;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -22,23 +23,35 @@ std::string unread_driver_log(const Driver& table) {
   return text;
 }
 
-/// The reasons for the last failure. The log gives them as "[time][thread][CUDA][E] reason" lines,
-/// and ends each failure with a line that starts "Returning".
-std::string last_failure_in(std::string_view log) {
-  std::vector<std::string_view> reasons;
-  bool ended = false;
+/// The reasons for the last failure with this status. The log gives them as
+/// "[time][thread][CUDA][E] reason" lines, and ends each failure with "Returning STATUS ...".
+std::string last_failure_in(std::string_view log, CUresult status) {
+  const std::string own_end = fmt::format("Returning {} ", static_cast<int>(status));
+  std::map<std::string_view, std::vector<std::string_view>> by_thread;
+  std::string found;
+  std::string_view thread;
   while (!log.empty()) {
     std::string_view line = log.substr(0, log.find('\n'));
     log.remove_prefix(std::min(log.size(), line.size() + 1));
     if (const auto prefix = line.find("] "); line.starts_with('[') && prefix != line.npos) {
+      thread = line.substr(line.find(']') + 1);
+      thread = thread.substr(0, thread.find(']'));
       line.remove_prefix(prefix + 2);
     }
-    if (line.empty()) continue;
-    if (ended) reasons.clear();
-    ended = line.starts_with("Returning ");
-    if (!ended && std::ranges::find(reasons, line) == reasons.end()) reasons.push_back(line);
+    std::vector<std::string_view>& reasons = by_thread[thread];
+    if (line.starts_with("Returning ")) {
+      if (line.starts_with(own_end)) found = join(reasons, "\n");
+      reasons.clear();
+    } else if (!line.empty() && std::ranges::find(reasons, line) == reasons.end()) {
+      reasons.push_back(line);
+    }
   }
-  return join(reasons, "\n");
+  return found;
+}
+
+bool may_follow_reset(CUresult status) {
+  return status == CUDA_ERROR_CONTEXT_IS_DESTROYED || status == CUDA_ERROR_INVALID_CONTEXT ||
+         status == CUDA_ERROR_INVALID_HANDLE;
 }
 
 }  // namespace
@@ -49,12 +62,17 @@ void throw_driver_error(CUresult status, const char* call, std::string_view subj
   const char* meaning = nullptr;
   ErrorDetails details{ErrorDomain::Driver, status, call};
   if (const Driver* table = started_driver.load()) {
-    details.log = last_failure_in(unread_driver_log(*table));
+    details.log = last_failure_in(unread_driver_log(*table), status);
     table->cuGetErrorName.pointer(status, &name);
     table->cuGetErrorString.pointer(status, &meaning);
   }
 
-  if (const auto observer = fault_observer.load(); observer && is_fault(status)) observer();
+  if (is_fault(status)) {
+    details.is_repeated_fault = has_reported_fault.exchange(true);
+    if (const auto observer = fault_observer.load()) observer();
+  } else if (const auto ask = reset_detector.load(); ask && may_follow_reset(status) && ask()) {
+    advice = kResetAdvice;
+  }
 
   std::string message = subject.empty() ? "" : fmt::format("{}: ", subject);
   message += name && meaning ? fmt::format("{} failed with {} ({})", call, name, meaning)

@@ -136,10 +136,51 @@ void Coordinator::claim_all() {
   for (Member& member : members_) member.record.emplace(member.process->facts());
 }
 
+void Coordinator::refuse_sharing(const Member& member) const {
+  if (options_.allow_sharing || member.state == State::Checkpointed) return;
+  if (const auto sign = member.process->sign_of_sharing()) {
+    fail<StateError>(
+        "process {} shares GPU memory or events with another ({}), and the driver could not "
+        "restore it. If that sharing has ended, force the suspend",
+        member.pid, *sign);
+  }
+}
+
+GpuMapping Coordinator::prepare_restore(const checkpoint::RestoreOptions& restore_options,
+                                        const Footprint& extra) {
+  GpuMapping mapping = restore_options.gpu_mapping;
+  if (!mapping.empty()) mapping = completed(mapping, GpuSurvey::take(options_.timeout));
+  if (!restore_options.force) wait_for_room(restore_options, extra);
+  return mapping;
+}
+
+void Coordinator::take_one(checkpoint::Step step,
+                           const checkpoint::RestoreOptions& restore_options) {
+  using enum checkpoint::Step;
+  claim_all();
+  Member& member = members_.front();
+  const State needed = step == Lock      ? State::Running
+                       : step == Restore ? State::Checkpointed
+                                         : State::Locked;
+  if (member.state != needed) {
+    fail<StateError>(
+        "process {} is {}, not {} (CUDA_ERROR_ILLEGAL_STATE). The steps go in order: lock, "
+        "checkpoint, restore, unlock",
+        member.pid, to_string(member.state), to_string(needed));
+  }
+  switch (step) {
+    case Lock: return lock(member);
+    case Checkpoint: refuse_sharing(member); return checkpoint(member);
+    case Restore: return restore(member, prepare_restore(restore_options, {}));
+    case Unlock: return unlock(member);
+  }
+}
+
 void Coordinator::suspend() {
   try {
     claim_all();
     for (const Member& member : members_) {
+      refuse_sharing(member);
       if (member.state == State::Failed) fail<StateError>("process {} has failed", member.pid);
     }
   } catch (...) {
@@ -148,6 +189,8 @@ void Coordinator::suspend() {
   try {
     // A running process may wait on a checkpointed one for ever.
     for (Member& member : members_) lock(member);
+    // Sharing may have begun until the locks held.
+    for (const Member& member : members_) refuse_sharing(member);
     for (Member& member : members_) checkpoint(member);
   } catch (...) {
     recover();
@@ -157,11 +200,10 @@ void Coordinator::suspend() {
 
 void Coordinator::resume(const checkpoint::RestoreOptions& restore_options,
                          const Footprint& extra) {
-  GpuMapping mapping = restore_options.gpu_mapping;
+  GpuMapping mapping;
   try {
     claim_all();
-    if (!mapping.empty()) mapping = completed(mapping, GpuSurvey::take(options_.timeout));
-    if (!restore_options.force) wait_for_room(restore_options, extra);
+    mapping = prepare_restore(restore_options, extra);
   } catch (...) {
     give_up("resume", std::current_exception());
   }
@@ -190,6 +232,20 @@ void Coordinator::wait_for_room(const checkpoint::RestoreOptions& restore, const
 
   const auto start = std::chrono::steady_clock::now();
   GpuSurvey survey = GpuSurvey::take(options_.timeout);
+  if (survey.free.empty()) {
+    throw StateError(
+        "the room cannot be checked, since NVML does not answer, and a restore without room is "
+        "for good. Make sure of the room, and force the resume");
+  }
+  const auto unknown = std::ranges::find_if(members_, [](const Member& member) {
+    return member.state == State::Checkpointed && member.footprint.empty();
+  });
+  if (unknown != members_.end()) {
+    fail<StateError>(
+        "there is no record of the memory that process {} needs, and a restore without room is for "
+        "good. Resume as the user who suspended it, or make sure of the room and force the resume",
+        unknown->pid);
+  }
   for (bool is_first_look = true; const auto shortage = survey.shortage_for(needed);) {
     const auto waited = std::chrono::steady_clock::now() - start;
     if (std::chrono::duration_cast<std::chrono::milliseconds>(waited) >= restore.wait) {
@@ -199,12 +255,6 @@ void Coordinator::wait_for_room(const checkpoint::RestoreOptions& restore, const
     std::this_thread::sleep_for(kRoomInterval);
     check_interrupt();
     survey = GpuSurvey::take(options_.timeout);
-  }
-  for (Member& member : members_) {
-    if (member.state == State::Checkpointed && (member.footprint.empty() || survey.free.empty())) {
-      member.remark = member.footprint.empty() ? "room was not checked: its footprint is not known"
-                                               : "room was not checked: NVML did not answer";
-    }
   }
 }
 
@@ -226,6 +276,8 @@ void Coordinator::checkpoint(Member& member) {
     member.footprint = GpuSurvey::take(options_.timeout).freed_since(before);
     member.record->write(member.footprint);
   }
+  if (member.footprint.empty())
+    member.remark = "its footprint is not known, so resuming may need force";
 }
 
 void Coordinator::restore(Member& member, const GpuMapping& mapping) {

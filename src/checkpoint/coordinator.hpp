@@ -20,6 +20,9 @@ class Coordinator {
   /// Room is wanted for `extra` too.
   void resume(const checkpoint::RestoreOptions& restore, const checkpoint::Footprint& extra = {});
 
+  /// For a single process. It throws the cause of a failure.
+  void take_one(checkpoint::Step step, const checkpoint::RestoreOptions& restore);
+
   /// Fills in what the processes that are on a GPU hold now.
   void measure();
   std::vector<checkpoint::Target> targets() const;
@@ -35,6 +38,10 @@ class Coordinator {
   void add(int pid, std::optional<ProcessFacts> facts, bool is_named);
   void refresh(Member& member);
   void claim_all();
+  void refuse_sharing(const Member& member) const;
+  /// Checks the mapping and the room, and returns the mapping as the driver wants it.
+  checkpoint::GpuMapping prepare_restore(const checkpoint::RestoreOptions& restore,
+                                         const checkpoint::Footprint& extra);
   void wait_for_room(const checkpoint::RestoreOptions& restore, const checkpoint::Footprint& extra);
 
   void lock(Member& member);

@@ -11,7 +11,8 @@ namespace cupola::detail {
 /// What a suspended process will need back, kept in a file so that it outlives the caller.
 ///
 /// The files lie in CUPOLA_STATE_DIR, by default /tmp/cupola-UID, and are named by pid and start
-/// time. Each has a line "UUID BYTES" for each GPU.
+/// time. Each has a line "UUID BYTES" for each GPU. A second copy in /dev/shm/cupola-UID outlasts a
+/// cleaning of /tmp.
 class FootprintRecord {
  public:
   /// Claims the process until it is destroyed. Throws `StateError` if another caller has.
@@ -25,6 +26,7 @@ class FootprintRecord {
 
  private:
   Descriptor file_;
+  std::string name_;
 };
 
 }  // namespace cupola::detail

@@ -67,6 +67,14 @@ int HeldProcess::thread_group() const {
   return group;
 }
 
+std::optional<std::string> HeldProcess::sign_of_sharing() const {
+  std::ifstream maps{fmt::format("/proc/{}/maps", facts_.pid)};
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find("cuda.shm.") != line.npos) return "it maps " + line.substr(line.find('/'));
+  }
+  return std::nullopt;
+}
+
 bool HeldProcess::has_driver() const {
   std::ifstream maps{fmt::format("/proc/{}/maps", facts_.pid)};
   if (!maps) fail_with_errno("inspect", fmt::format("process {}", facts_.pid));

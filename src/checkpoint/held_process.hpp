@@ -33,6 +33,8 @@ class HeldProcess {
   int thread_group() const;
   /// Whether it has a CUDA driver loaded. Throws `FileError` if the caller may not inspect it.
   bool has_driver() const;
+  /// What shows that it shares GPU memory or events with another process, if anything does.
+  std::optional<std::string> sign_of_sharing() const;
 
  private:
   ProcessFacts facts_;

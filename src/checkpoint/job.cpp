@@ -38,6 +38,11 @@ std::vector<Target> resume(const std::vector<int>& pids, const JobOptions& optio
   return coordinator.targets();
 }
 
+void take_step(int pid, Step step, const JobOptions& options, const RestoreOptions& restore) {
+  if (options.tree) throw ValueError("a single step is for one process, not for a tree");
+  Coordinator{{pid}, options, ::getpid()}.take_one(step, restore);
+}
+
 std::vector<Target> status(const std::vector<int>& pids, const JobOptions& options) {
   Coordinator coordinator{pids, options, ::getpid()};
   coordinator.measure();

@@ -37,6 +37,17 @@ void take_step(Function detail::Driver::* step, int pid, Argument argument) {
                                    detail::cuda_version_text(cuda.version), function.name));
   }
   const CUresult status = function.attempt(pid, argument);
+  // A driver that has told a process's state does have checkpoints.
+  CUprocessState state{};
+  if (status == CUDA_ERROR_NOT_SUPPORTED &&
+      cuda.cuCheckpointProcessGetState.attempt(pid, &state) == CUDA_SUCCESS &&
+      function.name != cuda.cuCheckpointProcessGetState.name) {
+    throw UnavailableError(
+        fmt::format("process {} uses something that the driver cannot checkpoint, such as managed "
+                    "or shared memory ({} failed with CUDA_ERROR_NOT_SUPPORTED)",
+                    pid, function.name),
+        {ErrorDomain::Driver, status, function.name});
+  }
   if (status == CUDA_ERROR_NOT_FOUND || status == CUDA_ERROR_NOT_SUPPORTED) {
     refuse_checkpoints(function.name, status,
                        fmt::format("{} refused process {}", function.name, pid));

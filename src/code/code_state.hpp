@@ -33,19 +33,19 @@ struct ObjectCodeState;
 struct KernelState {
   static constexpr const char* kKind = "Kernel";
 
-  /// What a launch needs on one device.
-  struct OnDevice {
-    std::atomic<CUfunction> function{nullptr};
-    std::atomic<std::uint32_t> shared_memory_limit{0};
+  /// What a launch needs in one context.
+  struct InContext {
+    unsigned long long context_id;
+    CUfunction function;
+    std::atomic<std::uint32_t> shared_memory_limit;
   };
 
   /// The function to launch in `context`, allowed `shmem_size` bytes of dynamic shared memory.
   CUfunction function_in(const ContextState& context, std::size_t shmem_size) {
-    OnDevice& known = devices[context.device];
-    CUfunction function = known.function.load(std::memory_order_acquire);
-    if (function && context.is_primary &&
-        shmem_size <= known.shared_memory_limit.load(std::memory_order_acquire)) [[likely]] {
-      return function;
+    const InContext* known = recent_[context.id % recent_.size()].load(std::memory_order_acquire);
+    if (known && known->context_id == context.id &&
+        shmem_size <= known->shared_memory_limit.load(std::memory_order_acquire)) [[likely]] {
+      return known->function;
     }
     return prepare(context, shmem_size);
   }
@@ -56,12 +56,13 @@ struct KernelState {
   /// The code that this state is part of; null for a foreign kernel, which has an owner.
   ObjectCodeState* code = nullptr;
   Owner owner;
-  std::array<OnDevice, kMostDevices> devices;
 
  private:
   CUfunction prepare(const ContextState& context, std::size_t shmem_size);
 
+  std::array<std::atomic<const InContext*>, kMostDevices> recent_{};
   std::mutex mutex_;
+  std::map<unsigned long long, InContext> by_context_;
 };
 
 /// Reads what `known` lacks from the driver.

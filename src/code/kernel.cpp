@@ -45,7 +45,7 @@ std::unique_ptr<KernelState> make_kernel_state(CUkernel handle, Signature known)
   state->handle = handle;
   if (needs_drivers_layout(known)) {
     const RelaxedCapture relaxed;
-    const ContextScope scope{*ambient_context()};
+    const ContextScope scope{*any_context()};
     Signature layout{known.symbol, parameters_known_to_driver(handle)};
     adopt_types(layout, known);
     apply_mangled_types(layout);
@@ -65,8 +65,13 @@ CUfunction KernelState::prepare(const ContextState& context, std::size_t shmem_s
   if (status != CUDA_SUCCESS && code) code->fail_to_load(status, cuda.cuKernelGetFunction.name);
   cuda.cuKernelGetFunction.check(status, name);
 
-  OnDevice& known = devices[context.device];
   const std::lock_guard lock{mutex_};
+  const auto [entry, is_new] = by_context_.try_emplace(context.id);
+  InContext& known = entry->second;
+  if (is_new) {
+    known.context_id = context.id;
+    known.function = function;
+  }
   if (shmem_size > known.shared_memory_limit) {
     // The limit starts at 48 KiB less the static memory, and is only ever raised.
     constexpr auto kLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
@@ -87,7 +92,7 @@ CUfunction KernelState::prepare(const ContextState& context, std::size_t shmem_s
     }
     known.shared_memory_limit = limit;
   }
-  if (context.is_primary) known.function = function;
+  recent_[context.id % recent_.size()].store(&known, std::memory_order_release);
   return function;
 }
 

@@ -8,11 +8,11 @@ namespace {
 /// The kernel's function, with its context current.
 struct FunctionScope {
   FunctionScope(const Kernel& kernel, Device device, std::size_t shmem_size)
-      : context(*detail::primary_context(device.id())),
-        scope(context),
-        function(detail::state_of(kernel).function_in(context, shmem_size)) {}
+      : context(detail::context_on(device.id())),
+        scope(*context),
+        function(detail::state_of(kernel).function_in(*context, shmem_size)) {}
 
-  const detail::ContextState& context;
+  detail::ContextPointer context;
   detail::ContextScope scope;
   CUfunction function;
 };

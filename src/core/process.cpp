@@ -18,6 +18,10 @@ namespace cupola {
 
 void begin_exit() noexcept {
   using namespace std::chrono_literals;
+  if (const auto finish = detail::finish_notifications.exchange(nullptr);
+      finish && !detail::forked && !detail::suspended) {
+    finish();
+  }
   if (detail::exiting.exchange(true) || detail::forked) return;
   const auto deadline = std::chrono::steady_clock::now() + 2s;
   while (detail::running_callbacks > 0 && std::chrono::steady_clock::now() < deadline) {

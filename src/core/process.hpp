@@ -26,6 +26,9 @@ inline bool must_leak() noexcept {
   return exiting.load(std::memory_order_relaxed) || forked.load(std::memory_order_relaxed);
 }
 
+/// Set by the first notification, and called as exit begins.
+inline std::atomic<void (*)() noexcept> finish_notifications{nullptr};
+
 /// Starts watching for exit and fork. Called after `cuInit`, so as to run before its exit handlers.
 void watch_process();
 

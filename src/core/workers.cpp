@@ -24,12 +24,23 @@ class WorkerPool {
 
   void submit(const void* lane, std::function<void()> body) {
     const std::lock_guard lock{mutex_};
+    ++submitted_;
     if (lane) {
       const auto [entry, was_idle] = behind_.try_emplace(lane);
       if (!was_idle) return entry->second.push_back(std::move(body));
     }
     ready_.push_back({lane, std::move(body)});
     has_work_.notify_one();
+  }
+
+  std::size_t wait(std::chrono::milliseconds patience) {
+    std::unique_lock lock{mutex_};
+    const std::size_t wanted = submitted_;
+    for (std::size_t seen = finished_; seen < wanted; seen = finished_) {
+      if (!has_finished_.wait_for(lock, patience, [&] { return finished_ > seen; }))
+        return wanted - seen;
+    }
+    return 0;
   }
 
  private:
@@ -49,6 +60,8 @@ class WorkerPool {
       task.body = nullptr;
       lock.lock();
       if (task.lane) advance(task.lane);
+      ++finished_;
+      has_finished_.notify_all();
     }
   }
 
@@ -64,6 +77,9 @@ class WorkerPool {
 
   std::mutex mutex_;
   std::condition_variable has_work_;
+  std::condition_variable has_finished_;
+  std::size_t submitted_ = 0;
+  std::size_t finished_ = 0;
   std::deque<Task> ready_;
   /// For each lane with a task ready or running, those that follow it.
   std::unordered_map<const void*, std::deque<std::function<void()>>> behind_;
@@ -84,6 +100,10 @@ void start_background_thread(const char* name, std::function<void()> body) {
 
 void run_on_worker(const void* lane, std::function<void()> task) {
   immortal<WorkerPool>().submit(lane, std::move(task));
+}
+
+std::size_t wait_for_workers(std::chrono::milliseconds patience) {
+  return immortal<WorkerPool>().wait(patience);
 }
 
 }  // namespace cupola::detail

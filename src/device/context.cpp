@@ -15,39 +15,82 @@ namespace detail {
 namespace {
 
 struct PrimaryContexts {
-  struct Slot {
-    std::mutex mutex;
-    std::atomic<bool> retained{false};
+  /// Never freed, so that references to it stay good after a reset.
+  struct Retained {
     ContextState state{};
-    ContextPointer pointer;
+    /// With no control block, copying the pointer touches no shared counter.
+    ContextPointer pointer{Owner{}, &state};
+    const Retained* before = nullptr;
   };
+  struct Slot {
+    /// Null until first used, and again once it is seen to have been reset.
+    const ContextPointer* live() const {
+      const Retained* last = retained.load(std::memory_order_acquire);
+      return last && !last->state.is_reset.load(std::memory_order_relaxed) ? &last->pointer
+                                                                           : nullptr;
+    }
+
+    std::mutex mutex;
+    std::atomic<const Retained*> retained{nullptr};
+  };
+
   std::array<Slot, kMostDevices> slots;
 };
 
+bool detect_resets() noexcept {
+  bool is_any_reset = false;
+  for (const auto& slot : immortal<PrimaryContexts>().slots) {
+    if (const ContextPointer* context = slot.live()) is_any_reset |= has_been_reset(**context);
+  }
+  return is_any_reset;
+}
+
 }  // namespace
+
+bool has_been_reset(const ContextState& context) noexcept {
+  if (!context.is_primary || context.is_reset) return context.is_reset;
+  unsigned long long id = 0;
+  const CUresult status = started_driver.load()->cuCtxGetId.pointer(context.handle, &id);
+  if (status == CUDA_ERROR_CONTEXT_IS_DESTROYED || status == CUDA_ERROR_INVALID_CONTEXT ||
+      (status == CUDA_SUCCESS && id != context.id)) {
+    has_reported_fault = false;
+    context.is_reset = true;
+  } else {
+    warn_if_failed(status, "asking whether the device has been reset", "cuCtxGetId");
+  }
+  return context.is_reset;
+}
+
+void refuse_reset_context() { throw StateError(std::string{kResetAdvice}); }
 
 const ContextPointer& primary_context(int device) {
   auto& slot = immortal<PrimaryContexts>().slots.at(device);
-  if (slot.retained.load(std::memory_order_acquire)) return slot.pointer;
+  if (const ContextPointer* live = slot.live()) return *live;
 
   const RelaxedCapture relaxed;
   const std::lock_guard lock{slot.mutex};
-  if (!slot.retained) {
-    driver().cuDevicePrimaryCtxRetain(&slot.state.handle, device);
-    slot.state.device = device;
-    slot.state.is_primary = true;
-    // With no control block, copying the pointer touches no shared counter.
-    slot.pointer = ContextPointer{Owner{}, &slot.state};
-    slot.retained.store(true, std::memory_order_release);
-  }
-  return slot.pointer;
+  if (const ContextPointer* live = slot.live()) return *live;
+  auto fresh = std::make_unique<PrimaryContexts::Retained>();
+  driver().cuDevicePrimaryCtxRetain(&fresh->state.handle, device);
+  driver().cuCtxGetId(fresh->state.handle, &fresh->state.id);
+  fresh->state.device = device;
+  fresh->state.is_primary = true;
+  fresh->before = slot.retained;
+  reset_detector = detect_resets;
+  slot.retained.store(fresh.get(), std::memory_order_release);
+  return fresh.release()->pointer;
+}
+
+const ContextPointer& checked_primary_context(int device) {
+  driver();
+  has_been_reset(*primary_context(device));
+  return primary_context(device);
 }
 
 ContextPointer context_for(CUcontext handle, Owner owner) {
   for (const auto& slot : immortal<PrimaryContexts>().slots) {
-    if (slot.retained.load(std::memory_order_acquire) && slot.state.handle == handle) {
-      return slot.pointer;
-    }
+    const auto* last = slot.retained.load(std::memory_order_acquire);
+    if (last && last->state.handle == handle) return primary_context(last->state.device);
   }
   const ContextScope scope{handle};
   CUdevice device = 0;
@@ -56,7 +99,9 @@ ContextPointer context_for(CUcontext handle, Owner owner) {
   int is_active = 0;
   scope.cuda.cuDevicePrimaryCtxGetState(device, &flags, &is_active);
   if (is_active && primary_context(device)->handle == handle) return primary_context(device);
-  return std::make_shared<ContextState>(ContextState{handle, device, false, std::move(owner)});
+  unsigned long long id = 0;
+  scope.cuda.cuCtxGetId(handle, &id);
+  return ContextPointer{new ContextState{handle, device, false, std::move(owner), id}};
 }
 
 ContextPointer ambient_context(CUcontext current) {

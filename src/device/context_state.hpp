@@ -19,13 +19,32 @@ struct ContextState {
   int device;
   bool is_primary;
   Owner owner;
+  /// The driver's. Unlike the handle, it is never reused, and a reset changes it.
+  unsigned long long id = 0;
+  /// Set once a primary context is seen to have been reset. A new state then takes its place.
+  mutable std::atomic<bool> is_reset{false};
 };
+
+/// Asks the driver whether another library has reset the context, and with that destroyed all in
+/// it.
+bool has_been_reset(const ContextState& context) noexcept;
+[[noreturn]] void refuse_reset_context();
+
+inline const ContextState& require_live(const ContextState& context) {
+  if (context.is_reset.load(std::memory_order_relaxed)) [[unlikely]] {
+    refuse_reset_context();
+  }
+  return context;
+}
 
 using ContextPointer = std::shared_ptr<const ContextState>;
 
 /// Retained on first use and kept for good: releasing the last reference would reset it under
 /// every other library in the process.
 const ContextPointer& primary_context(int device);
+/// The same after asking the driver about a reset, for calls that are not hot.
+const ContextPointer& checked_primary_context(int device);
+
 ContextPointer context_for(CUcontext handle, Owner owner = {});
 
 inline CUcontext current_context(const Driver& cuda) {
@@ -59,7 +78,7 @@ class ContextScope {
     }
   }
   explicit ContextScope(CUcontext context) : ContextScope(driver(), context) {}
-  explicit ContextScope(const ContextState& context) : ContextScope(context.handle) {}
+  explicit ContextScope(const ContextState& context) : ContextScope(require_live(context).handle) {}
   ContextScope(const ContextScope&) = delete;
   ~ContextScope() {
     if (pushed_) pop();

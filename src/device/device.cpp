@@ -75,7 +75,8 @@ std::string Device::arch() const {
 
 MemoryUsage Device::memory_usage() const {
   MemoryUsage usage;
-  detail::ContextScope{*detail::primary_context(id_)}.cuda.cuMemGetInfo(&usage.free, &usage.total);
+  detail::ContextScope{*detail::checked_primary_context(id_)}.cuda.cuMemGetInfo(&usage.free,
+                                                                                &usage.total);
   return usage;
 }
 
@@ -86,7 +87,7 @@ bool Device::can_access_peer(Device peer) const {
 }
 
 Context Device::context() const {
-  return detail::Access::wrap<Context>(detail::primary_context(id_));
+  return detail::Access::wrap<Context>(detail::checked_primary_context(id_));
 }
 
 void Device::set_current() const { driver().cuCtxSetCurrent(context().handle()); }

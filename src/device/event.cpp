@@ -1,4 +1,5 @@
 #include <array>
+#include <mutex>
 #include <thread>
 
 #include "core/failure.hpp"
@@ -12,22 +13,46 @@ namespace detail {
 namespace {
 
 /// Making and destroying an event costs as much as recording it, so each device keeps the last one.
-std::array<std::atomic<CUevent>, kMostDevices> spare_events;
+struct SpareEvent {
+  std::atomic<CUevent> event{nullptr};
+  std::atomic<const ContextState*> context{nullptr};
+};
+std::array<SpareEvent, kMostDevices> spare_events;
 
 void destroy_spare_events() noexcept {
   for (auto& spare : spare_events) {
-    if (!spare.load(std::memory_order_relaxed)) continue;
-    if (CUevent event = spare.exchange(nullptr)) {
+    if (!spare.event.load(std::memory_order_relaxed)) continue;
+    if (CUevent event = spare.event.exchange(nullptr); event && !has_been_reset(*spare.context)) {
       const auto& destroy = driver().cuEventDestroy;
       warn_if_failed(destroy.attempt(event), "releasing a spare event", destroy.name);
     }
   }
 }
 
-bool keep_as_spare(CUevent event, int device) noexcept {
-  [[maybe_unused]] static const bool is_collected = (add_collector(destroy_spare_events), true);
+/// Null unless it is a live primary context. A spare from before a reset is forgotten.
+SpareEvent* spare_of(const ContextState& context) noexcept {
+  if (!context.is_primary || context.is_reset.load(std::memory_order_relaxed)) return nullptr;
+  SpareEvent& spare = spare_events[context.device];
+  if (spare.context.load(std::memory_order_acquire) != &context) [[unlikely]] {
+    static std::mutex mutex;
+    const std::lock_guard lock{mutex};
+    if (spare.context != &context) spare.event = nullptr;
+    spare.context = &context;
+    add_collector(destroy_spare_events);
+  }
+  return &spare;
+}
+
+bool keep_as_spare(CUevent event, const ContextState& context) noexcept {
+  SpareEvent* spare = spare_of(context);
   CUevent none = nullptr;
-  return spare_events[device].compare_exchange_strong(none, event);
+  return spare && spare->event.compare_exchange_strong(none, event);
+}
+
+/// For a call that gives the event to the driver.
+const EventState& live_state_of(const Event& event) {
+  require_live(*state_of(event).context);
+  return state_of(event);
 }
 
 }  // namespace
@@ -45,16 +70,17 @@ void create_event(EventState& event, EventOptions options) {
 }
 
 CUevent take_spare_event(const ContextState& context) noexcept {
-  return context.is_primary ? spare_events[context.device].exchange(nullptr) : nullptr;
+  SpareEvent* spare = spare_of(context);
+  return spare ? spare->event.exchange(nullptr) : nullptr;
 }
 
 ScratchEvent::ScratchEvent(const ContextState& context)
-    : handle_(take_spare_event(context)), spare_slot_(context.is_primary ? context.device : -1) {
+    : handle_(take_spare_event(context)), context_(context) {
   if (!handle_) ContextScope{context}.cuda.cuEventCreate(&handle_, CU_EVENT_DISABLE_TIMING);
 }
 
 ScratchEvent::~ScratchEvent() {
-  if (spare_slot_ >= 0 && keep_as_spare(handle_, spare_slot_)) return;
+  if (keep_as_spare(handle_, context_) || context_.is_reset) return;
   const auto& destroy = started_driver.load()->cuEventDestroy;
   warn_if_failed(destroy.pointer(handle_), "releasing an event", destroy.name);
 }
@@ -62,14 +88,13 @@ ScratchEvent::~ScratchEvent() {
 bool EventState::free_quickly() noexcept {
   if (!is_owned) return true;
   // `may_capture` also covers an event whose handle has been given out.
-  if (options.timing_enabled || options.blocking_sync || options.ipc_enabled ||
-      !context->is_primary || may_capture)
+  if (options.timing_enabled || options.blocking_sync || options.ipc_enabled || may_capture)
     return false;
-  return keep_as_spare(handle, context->device);
+  return keep_as_spare(handle, *context);
 }
 
 bool EventState::free() {
-  if (is_owned) driver().cuEventDestroy(handle);
+  if (is_owned && !has_been_reset(*context)) driver().cuEventDestroy(handle);
   return true;
 }
 
@@ -115,14 +140,14 @@ Context Event::context() const { return detail::Access::wrap<Context>(state_of(*
 Device Event::device() const { return context().device(); }
 
 bool Event::is_done() const {
-  CUevent handle = state_of(*this).handle;
+  CUevent handle = detail::live_state_of(*this).handle;
   const CUresult status = driver().cuEventQuery.attempt(handle);
   if (status != CUDA_ERROR_NOT_READY) driver().cuEventQuery.check(status);
   return status == CUDA_SUCCESS;
 }
 
 void Event::sync() const {
-  const detail::EventState& event = state_of(*this);
+  const detail::EventState& event = detail::live_state_of(*this);
   detail::wait_interruptibly(event);
   driver().cuEventSynchronize(event.handle);
   detail::safe_point();
@@ -152,8 +177,8 @@ void Event::sync(std::chrono::nanoseconds timeout) const {
 }
 
 Milliseconds Event::operator-(const Event& start) const {
-  const detail::EventState& first = state_of(start);
-  const detail::EventState& last = state_of(*this);
+  const detail::EventState& first = detail::live_state_of(start);
+  const detail::EventState& last = detail::live_state_of(*this);
   if (!first.options.timing_enabled || !last.options.timing_enabled) {
     throw StateError("Both Events must be created with timing enabled to be subtracted");
   }

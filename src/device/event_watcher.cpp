@@ -9,6 +9,7 @@
 
 #include <cupola/core/lifetime.hpp>
 
+#include "core/failure.hpp"
 #include "core/immortal.hpp"
 #include "core/workers.hpp"
 #include "device/backoff.hpp"
@@ -27,6 +28,7 @@ class EventWatcher {
  public:
   EventWatcher() {
     start_background_thread("cupola-watcher", [this] { run(); });
+    finish_notifications = []() noexcept { immortal<EventWatcher>().finish_ended(); };
     std::atexit([] {
       begin_exit();
       // The driver must not be torn down under a poll.
@@ -43,32 +45,54 @@ class EventWatcher {
  private:
   using Clock = std::chrono::steady_clock;
 
+  /// At exit: has every event looked at once more, and lets the workers run what that releases.
+  void finish_ended() {
+    using namespace std::chrono_literals;
+    constexpr auto kPatience = 10s;
+    std::unique_lock lock{mutex_};
+    is_sweep_wanted_ = true;
+    has_arrivals_.notify_one();
+    has_swept_.wait_for(lock, kPatience, [this] { return !is_sweep_wanted_; });
+    lock.unlock();
+    if (const std::size_t left = wait_for_workers(kPatience)) {
+      warn(fmt::format("exiting with {} notifications unfinished: none has returned for {} s", left,
+                       kPatience.count()));
+    }
+  }
+
   void run() {
     auto last_news = Clock::now();
     std::chrono::nanoseconds pause{};
     while (!must_leak()) {
-      const bool any_new = take_arrivals(pause);
+      const auto [any_new, is_wanted] = take_arrivals(pause);
       const auto start = Clock::now();
       const bool any_done = sweep();
       const auto end = Clock::now();
+      if (is_wanted) {
+        const std::lock_guard lock{mutex_};
+        is_sweep_wanted_ = false;
+        has_swept_.notify_all();
+      }
       if (any_new || any_done) last_news = end;
       // Many lanes make a sweep slow; leave most of the time to those who are launching.
       pause = std::max<std::chrono::nanoseconds>(poll_interval(end - last_news), 3 * (end - start));
     }
   }
 
-  bool take_arrivals(std::chrono::nanoseconds pause) {
+  /// Whether there were any, and whether exit is waiting for the next sweep.
+  std::pair<bool, bool> take_arrivals(std::chrono::nanoseconds pause) {
     std::unique_lock lock{mutex_};
-    const auto any = [this] { return !arrivals_.empty(); };
+    const auto any = [this] { return !arrivals_.empty() || is_sweep_wanted_; };
     if (lanes_.empty()) {
       has_arrivals_.wait(lock, any);
     } else if (!has_arrivals_.wait_for(lock, pause, any)) {
-      return false;
+      return {};
     }
+    const bool is_wanted = is_sweep_wanted_;
     std::vector<Watch> arrivals = std::exchange(arrivals_, {});
     lock.unlock();
     for (Watch& watch : arrivals) lanes_[watch.lane].push_back(std::move(watch));
-    return true;
+    return {true, is_wanted};
   }
 
   bool sweep() {
@@ -102,6 +126,8 @@ class EventWatcher {
   std::mutex mutex_;
   std::condition_variable has_arrivals_;
   std::vector<Watch> arrivals_;
+  std::condition_variable has_swept_;
+  bool is_sweep_wanted_ = false;
 
   std::mutex polling_;
   std::unordered_map<const void*, std::deque<Watch>> lanes_;  // The watcher's thread alone.
@@ -110,6 +136,7 @@ class EventWatcher {
 }  // namespace
 
 void watch_event(const void* lane, Event event, std::function<void(std::exception_ptr)> finished) {
+  if (exiting) throw StateError("the process is exiting, and runs no more notifications: use sync");
   immortal<EventWatcher>().add({lane, std::move(event), std::move(finished)});
 }
 

@@ -42,14 +42,4 @@ Stream service_stream(const ContextPointer& context, ServiceStream kind) {
   return fresh;
 }
 
-void settle_service_streams() {
-  auto& all = immortal<ServiceStreams>();
-  std::unique_lock lock{all.mutex};
-  const ServiceStreams::ByDevice streams = all.streams;
-  lock.unlock();
-  for (const auto& [key, stream] : streams) {
-    if (stream.is_done()) driver().cuStreamSynchronize(state_of(stream).handle);
-  }
-}
-
 }  // namespace cupola::detail

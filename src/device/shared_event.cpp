@@ -74,7 +74,7 @@ IPCEventDescriptor Event::ipc_descriptor() const {
   return descriptor;
 }
 
-Event Event::from_ipc_descriptor(const IPCEventDescriptor& descriptor) {
+Event Event::from_ipc_descriptor(const IPCEventDescriptor& descriptor, Owner owner) {
   auto& shared = detail::immortal<SharedEvents>();
   if (auto known = shared.find(descriptor)) return Event{std::move(known)};
 
@@ -87,6 +87,7 @@ Event Event::from_ipc_descriptor(const IPCEventDescriptor& descriptor) {
   open.check(open.attempt(&event->handle, std::bit_cast<CUipcEventHandle>(descriptor.event)),
              "cannot import the event", "It must still be open in the process that made it");
   event->is_owned = true;
+  event->owner = std::move(owner);
   shared.add(descriptor, event);
   return Event{std::move(event)};
 }

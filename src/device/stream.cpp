@@ -29,7 +29,7 @@ bool StreamState::free() {
   std::unique_lock lock{owned.mutex};
   owned.by_handle.erase(handle);
   lock.unlock();
-  ContextScope{*context}.cuda.cuStreamDestroy(handle);
+  if (!has_been_reset(*context)) ContextScope{*context}.cuda.cuStreamDestroy(handle);
   return true;
 }
 
@@ -78,6 +78,7 @@ void record_on(const StreamScope& stream, detail::EventState& marker) {
   if (stream.state.may_capture.load(std::memory_order_relaxed)) {
     marker.may_capture.store(true, std::memory_order_relaxed);
   }
+  detail::require_live(*marker.context);
   stream.cuda.cuEventRecord(marker.handle, stream.handle);
 }
 
@@ -128,7 +129,7 @@ Stream Stream::per_thread_default() {
 
 Stream Stream::default_for(Device device) {
   const bool per_thread = detail::setting_is_on("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM");
-  return detail::default_stream_of(detail::primary_context(device.id()),
+  return detail::default_stream_of(detail::checked_primary_context(device.id()),
                                    per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY);
 }
 
@@ -196,6 +197,7 @@ void Stream::record(const Event& event) const {
 void Stream::wait(const Event& event) const {
   const detail::EventState& marker = state_of(event);
   const StreamScope stream{*this};
+  detail::require_live(*marker.context);
   if (marker.may_capture) stream.state.may_capture = true;
   stream.cuda.cuStreamWaitEvent(stream.handle, marker.handle, 0);
 }

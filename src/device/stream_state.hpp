@@ -67,7 +67,7 @@ class ScratchEvent {
 
  private:
   CUevent handle_;
-  int spare_slot_;
+  const ContextState& context_;
 };
 
 /// The stream of Cupola's own that has this handle, if any.
@@ -84,8 +84,6 @@ enum class ServiceStream {
   Idle,
 };
 Stream service_stream(const ContextPointer& context, ServiceStream kind);
-/// Lets pools notice the frees that those streams have finished.
-void settle_service_streams();
 
 /// `CU_STREAM_LEGACY` or `CU_STREAM_PER_THREAD` of one context.
 Stream default_stream_of(const ContextPointer& context, CUstream handle);
@@ -134,7 +132,7 @@ class StreamScope {
         handle(stream.handle),
         context(stream.context ? stream.context : ambient_),
         cuda(driver()),
-        scope_(cuda, context->handle,
+        scope_(cuda, require_live(*context).handle,
                need == ContextNeed::Always || stream.is_default() ? current_context(cuda)
                                                                   : context->handle) {
     stream.may_be_busy.store(true, std::memory_order_relaxed);

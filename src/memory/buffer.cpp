@@ -65,6 +65,12 @@ void BufferState::set_stream(Stream freeing) {
   stream = std::move(freeing);
 }
 
+void BufferState::track_each_use() {
+  tracking = Tracking::EachUse;
+  settled_queue = nullptr;
+  users().add_event(*stream, StreamScope{*stream});
+}
+
 bool BufferState::is_freed_on(const StreamScope& on) const {
   const std::lock_guard lock{freeing_stream_mutex};
   return stream && queue_of(state_of(*stream)) == on.queue();
@@ -79,6 +85,11 @@ bool BufferState::free() {
     const auto ends = others->take_ends();
     return ends && ends->events.empty();
   }
+  if (const ContextPointer& home = state_of(*stream).context; home && home->is_reset) {
+    // A reset frees all but a pool's memory.
+    if (!dynamic_cast<PoolMemoryResource*>(resource.get())) return true;
+    stream = service_stream(primary_context(home->device), ServiceStream::Freeing);
+  }
   const bool is_captured = state_of(*stream).may_capture && stream->is_capturing();
   if (is_captured && !resource->is_capturable()) return false;
   const RelaxedCapture relaxed;
@@ -88,6 +99,8 @@ bool BufferState::free() {
     if (!ends->events.empty()) stream = stream_after(*ends, *stream, *resource);
   }
   resource->deallocate(address, size, *stream);
+  if (others && !others->leases.empty() && !is_captured)
+    stream->notify([leases = std::move(others->leases)](const std::exception_ptr&) {});
   return true;
 }
 
@@ -114,9 +127,10 @@ void wait_for_uses(const Buffer& buffer) {
   BufferState& root = state_of(buffer).root();
   BufferUsers* users = root.known_users.load();
   // A callback runs in its stream's order, and may not call the driver.
-  if (!users || root.tracking != BufferState::Tracking::EachUse || in_driver_callback()) return;
+  if (!users || in_driver_callback()) return;
   const RelaxedCapture relaxed;
-  for (const Event& event : users->progress()) event.sync();
+  const bool is_pooled = root.tracking == BufferState::Tracking::EachUse;
+  for (const Event& event : is_pooled ? users->progress() : users->prerequisites()) event.sync();
 }
 
 std::string BufferState::describe() const {
@@ -225,6 +239,33 @@ std::span<std::byte> Buffer::host_bytes() const {
   }
   detail::wait_for_uses(*this);
   return {reinterpret_cast<std::byte*>(handle()), size()};
+}
+
+std::optional<Event> Buffer::pending_work(EventOptions options) const {
+  detail::BufferState& root = state_of(*this).root();
+  const std::optional<Stream> home = detail::freeing_stream_of(root);
+  if (!home) return std::nullopt;
+  const detail::RelaxedCapture relaxed;
+  std::vector<Event> events;
+  if (detail::BufferUsers* others = root.known_users.load()) events = others->progress();
+  if (!home->is_capturing() && !home->is_done()) events.push_back(home->record());
+  std::erase_if(events, std::mem_fn(&Event::is_done));
+  if (events.empty()) return std::nullopt;
+  const Stream joined{home->context()};
+  for (const Event& event : events) joined.wait(event);
+  return joined.record(options);
+}
+
+void Buffer::use_after(const Event& event) const {
+  detail::BufferState& root = state_of(*this).root();
+  if (root.tracking == detail::BufferState::Tracking::None)
+    throw ValueError("the uses of borrowed memory are not tracked: have the stream wait instead");
+  root.users().add_prerequisite(event);
+  root.settled_queue = nullptr;
+}
+
+void Buffer::keep_until_freed(Owner lease) const {
+  state_of(*this).root().users().add_lease(std::move(lease));
 }
 
 void Buffer::set_deallocation_stream(const Stream& stream) const {

@@ -147,9 +147,8 @@ void Buffer::copy_to(std::span<std::byte> destination, const Stream& stream) con
   const StreamScope on{stream, device_among(*this, *this)};
   on.refuse_capture("copy to host memory that is not a Buffer");
   const std::uintptr_t from = size() > 0 ? address_on(on, *this) : 0;
-  // This call outlasts the copy, so only a producer matters, and need not wait in turn.
-  if (const detail::Producer& producer = state_of(*this).root().producer)
-    detail::Ordering{stream, on}.add(producer);
+  // This call outlasts the copy, so nothing has to wait for it in turn.
+  detail::Ordering{stream, on}.add(*this);
   detail::wait_interruptibly(on);
   const auto address = reinterpret_cast<std::uintptr_t>(destination.data());
   if (size() > 0) on.cuda.cuMemcpyAsync(address, from, size(), on.handle);

@@ -57,6 +57,8 @@ struct BufferState final : Releasable {
   /// Has it freed on `freeing`, whose work on it then needs no record.
   void set_stream(Stream freeing);
   bool is_freed_on(const StreamScope& on) const;
+  /// For a new buffer that the host may be given before its stream has reached the allocation.
+  void track_each_use();
 
   std::uintptr_t address = 0;
   std::size_t size = 0;

@@ -50,8 +50,33 @@ void BufferUsers::add_context(const ContextPointer& context) {
   if (std::ranges::find(contexts_, context) == contexts_.end()) contexts_.push_back(context);
 }
 
+void BufferUsers::add_prerequisite(const Event& event) {
+  const std::lock_guard lock{mutex_};
+  prerequisites_.push_back(event);
+}
+
+std::vector<Event> BufferUsers::prerequisites() {
+  std::vector<Event> all;  // Dropped after the lock.
+  const std::lock_guard lock{mutex_};
+  if (prerequisites_.empty()) return {};
+  const RelaxedCapture relaxed;
+  all = prerequisites_;
+  std::erase_if(prerequisites_, std::mem_fn(&Event::is_done));
+  return prerequisites_;
+}
+
+void BufferUsers::add_lease(Owner lease) {
+  const std::lock_guard lock{mutex_};
+  leases.push_back(std::move(lease));
+}
+
 std::optional<BufferUsers::Ends> BufferUsers::take_ends() {
   // The buffer's last reference has gone, so no other thread is here.
+  const auto is_gone = [](const auto& handle) { return has_been_reset(*state_of(handle).context); };
+  std::erase_if(streams_, is_gone);
+  for (const Event& event : std::exchange(prerequisites_, {}))
+    marks_.push_back({kNoStreamId, event});
+  std::erase_if(marks_, [&](const Mark& mark) { return is_gone(mark.event); });
   if (std::ranges::any_of(streams_, &Stream::is_capturing)) return std::nullopt;
   if (!contexts_.empty() && is_any_builder_capturing()) return std::nullopt;
   std::erase_if(marks_, [](const Mark& mark) { return mark.event.is_done(); });
@@ -74,6 +99,7 @@ std::optional<BufferUsers::Ends> BufferUsers::take_ends() {
 std::vector<Event> BufferUsers::progress() {
   std::vector<Event> events;
   const std::lock_guard lock{mutex_};
+  events = prerequisites_;
   for (const Mark& mark : marks_) events.push_back(mark.event);
   for (const Stream& stream : streams_) {
     if (!stream.is_capturing()) events.push_back(stream.record());

@@ -32,6 +32,14 @@ class BufferUsers {
   /// Marks the work so far of every stream that is not being captured.
   std::vector<Event> progress();
 
+  /// Events that every use must follow. Those that are done are forgotten.
+  void add_prerequisite(const Event& event);
+  std::vector<Event> prerequisites();
+
+  void add_lease(Owner lease);
+  /// Read once the buffer's last reference has gone.
+  std::vector<Owner> leases;
+
  private:
   struct Mark {
     unsigned long long stream_id;
@@ -46,6 +54,7 @@ class BufferUsers {
   std::mutex mutex_;
   std::vector<Stream> streams_;
   std::vector<Mark> marks_;
+  std::vector<Event> prerequisites_;
   std::vector<ContextPointer> contexts_;
 };
 

@@ -35,6 +35,10 @@ void Ordering::add_unsettled(BufferState& root) {
   if (root.producer) return add(root.producer);
   if (root.tracking != None) {
     if (is_captured()) return;  // The graph keeps the buffer.
+    if (BufferUsers* users = root.known_users.load(std::memory_order_acquire)) {
+      for (const Event& event : users->prerequisites())
+        on_.cuda.cuStreamWaitEvent(on_.handle, state_of(event).handle, 0);
+    }
     if (root.tracking == EachUse) return to_mark_.push_back(&root);
     if (root.is_freed_on(on_)) {
       // The free follows this work by itself.

@@ -47,6 +47,13 @@ def test_the_flags_of_cuda_checkpoint_take_the_steps(start):
     assert child.ask("step") == "1"
 
 
+def test_a_toggle_leaves_the_record_that_resume_checks(start):
+    child = start()
+    cupola("checkpoint", "--toggle", "-p", child.pid)
+    assert "MiB restored" in cupola("resume", child.pid).stdout
+    assert "no process" in cupola("checkpoint", "--toggle", "-p", NO_PROCESS, status=1).stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "status", "text"),
     [

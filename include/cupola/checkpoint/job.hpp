@@ -43,13 +43,16 @@ struct JobOptions {
   std::function<void(const Target&, std::string_view step)> on_progress{};
   /// Called often. Like `on_progress`, it stops the work by throwing.
   std::function<void()> check_interrupt{};
+  /// Suspends a process that seems to share GPU memory, which may never be restored.
+  bool allow_sharing = false;
 };
 
 /// Where a job comes back, and what happens if there is no room.
 struct RestoreOptions {
   /// How long to wait for room before refusing.
   std::chrono::milliseconds wait{};
-  /// Skips the check for room. A restore that runs out of memory can be for good.
+  /// Skips the check for room, and so needs no record of the footprint.
+  /// A restore that runs out of memory can be for good.
   bool force = false;
   /// GPUs that it does not name stay as they are.
   GpuMapping gpu_mapping{};
@@ -82,6 +85,13 @@ std::vector<Target> suspend(const std::vector<int>& pids, const JobOptions& opti
 /// Without room, it throws `JobError` and changes nothing. Otherwise it is like `suspend`.
 std::vector<Target> resume(const std::vector<int>& pids, const JobOptions& options = {},
                            const RestoreOptions& restore = {});
+
+enum class Step { Lock, Checkpoint, Restore, Unlock };
+
+/// One of the driver's steps on one process, with the checks, records and deadlines of `suspend`
+/// and `resume`. A failure undoes nothing.
+void take_step(int pid, Step step, const JobOptions& options = {},
+               const RestoreOptions& restore = {});
 
 /// Changes nothing. A process that is gone or silent is reported as such.
 std::vector<Target> status(const std::vector<int>& pids, const JobOptions& options = {});

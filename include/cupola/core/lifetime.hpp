@@ -28,8 +28,8 @@ void set_embedding(const Embedding& embedding) noexcept;
 /// The part of `collect` that does not unload code.
 void run_deferred_releases() noexcept;
 
-/// From now on destructors leak, and callbacks are not run. Those that are running get two seconds
-/// to return. `exit` does this by itself.
+/// Runs the notifications whose work has ended. From then on destructors leak, and callbacks are
+/// not run; those that are running get two seconds to return. `exit` does this by itself.
 void begin_exit() noexcept;
 
 }  // namespace cupola

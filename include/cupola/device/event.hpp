@@ -48,7 +48,8 @@ class Event : public Handle<detail::EventState> {
 
   /// Opens another process's event, which must outlive this one's use. Both may record it and wait
   /// for it. It is opened in the thread's context if there is one, and otherwise on its own device.
-  static Event from_ipc_descriptor(const IPCEventDescriptor& descriptor);
+  /// `owner` is kept alive with it.
+  static Event from_ipc_descriptor(const IPCEventDescriptor& descriptor, Owner owner = {});
   /// Needs `ipc_enabled`.
   IPCEventDescriptor ipc_descriptor() const;
 

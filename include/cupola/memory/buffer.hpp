@@ -72,6 +72,13 @@ class Buffer : public Handle<detail::BufferState> {
   void copy_from(std::span<const std::byte> source, const Stream& stream) const;
   void copy_to(std::span<std::byte> destination, const Stream& stream) const;
 
+  /// An event that follows the work queued on it so far, on any stream. Empty if that has ended.
+  std::optional<Event> pending_work(EventOptions options = {}) const;
+  /// Has every later use wait for `event`, such as one from the process that sent the buffer.
+  void use_after(const Event& event) const;
+  /// Keeps `lease` until the memory's free has run on the device.
+  void keep_until_freed(Owner lease) const;
+
   /// For work that Cupola does not see, such as a kernel that was given the bare address.
   void set_deallocation_stream(const Stream& stream) const;
 

@@ -13,9 +13,8 @@ struct PinnedMemoryResourceOptions {
   std::optional<int> numa_id{};
 };
 
-/// Page-locked host memory from a pool. Freeing it does not wait, but like any stream-ordered
-/// memory it is there only once the stream has reached the allocation: sync before the host's
-/// first use.
+/// Page-locked host memory from a pool, open to every device. Freeing it does not wait; instead
+/// `Buffer::host_bytes` and DLPack wait for the work that is queued on it.
 class PinnedMemoryResource : public PoolMemoryResource {
  public:
   /// Uses the host's current pool.
@@ -29,7 +28,9 @@ class PinnedMemoryResource : public PoolMemoryResource {
 
   /// -1 if the system chooses, and for a mapped pool.
   int numa_id() const noexcept;
-  /// Lets kernels of `device` use the pool's buffers. Allocating on one of its streams does too.
+  Buffer allocate(std::size_t size, const Stream& stream) override;
+
+  /// Throws if `device` cannot use the pool's buffers.
   void allow_access(Device device);
 
   bool is_host_accessible() const override { return true; }

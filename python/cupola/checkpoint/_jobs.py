@@ -48,12 +48,14 @@ def _options(
     transfer_timeout: float = 600,
     tree: bool = False,
     progress: Progress | None = None,
+    allow_sharing: bool = False,
 ) -> _core.JobOptions:
     return _core.JobOptions(
         bool(tree),
         _milliseconds(timeout, "timeout"),
         _milliseconds(transfer_timeout, "transfer_timeout"),
         None if progress is None else lambda fields, step: progress(Target(*fields), step),
+        bool(allow_sharing),
     )
 
 
@@ -78,6 +80,7 @@ def suspend(
     pids: Pids,
     *,
     tree: bool = False,
+    force: bool = False,
     timeout: float = 30,
     transfer_timeout: float = 600,
     progress: Progress | None = None,
@@ -86,11 +89,12 @@ def suspend(
 
     `tree` adds their descendants, and passes over those without CUDA. `timeout` is for a process to
     answer or lock, and `transfer_timeout` for its memory to move. `progress` is told of each step.
+    A process that shares GPU memory could not be restored, and is refused unless `force` is set.
 
     On a failure or Ctrl-C, every process is brought back to running as far as the driver allows,
     and the JobError or KeyboardInterrupt has `targets`. It may be repeated.
     """
-    options = _options(timeout, transfer_timeout, tree, progress)
+    options = _options(timeout, transfer_timeout, tree, progress, force)
     return _targets_or_raise(_core.suspend_job(_pids(pids), options))
 
 
@@ -120,13 +124,13 @@ def status(pids: Pids, *, tree: bool = False, timeout: float = 30) -> list[Targe
     return _targets_or_raise(_core.job_status(_pids(pids), _options(timeout, tree=tree)))
 
 
-def suspend_self(*, timeout: float = 30) -> None:
+def suspend_self(*, force: bool = False, timeout: float = 30) -> None:
     """Leave the GPU: park every ParkableMemoryResource, and have the driver checkpoint the rest.
 
     No other thread may be using the GPU. Until resume_self(), Cupola's calls raise RuntimeError
     and other libraries' CUDA calls block.
     """
-    _core.suspend_self(_options(timeout))
+    _core.suspend_self(_options(timeout, allow_sharing=force))
 
 
 def resume_self(

@@ -47,9 +47,11 @@ AnyObject report_of(Verb verb) {
 }
 
 void construct_job_options(checkpoint::JobOptions* self, bool tree, std::int64_t timeout_ms,
-                           std::int64_t transfer_timeout_ms, const AnyObject& on_progress) {
+                           std::int64_t transfer_timeout_ms, const AnyObject& on_progress,
+                           bool allow_sharing) {
   new (self)
       checkpoint::JobOptions{tree, milliseconds{timeout_ms}, milliseconds{transfer_timeout_ms}};
+  self->allow_sharing = allow_sharing;
   self->check_interrupt = [] {
     if (const WithGil gil; gil) check_signals();
   };
@@ -86,7 +88,7 @@ void bind_checkpoint(nb::module_& module) {
   bind_process_steps(module);
   nb::class_<JobOptions>(module, "JobOptions")
       .def("__init__", construct_job_options, "tree"_a, "timeout_ms"_a, "transfer_timeout_ms"_a,
-           "on_progress"_a.none());
+           "on_progress"_a.none(), "allow_sharing"_a);
   nb::class_<RestoreOptions>(module, "RestoreOptions")
       .def("__init__",
            [](RestoreOptions* self, std::int64_t wait_ms, bool force, const UuidPairs& pairs) {

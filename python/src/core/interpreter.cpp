@@ -32,10 +32,10 @@ bool is_finalizing() noexcept {
 /// Lets other threads finish: one that is ended while it prints keeps the lock of `sys.stderr`.
 void prepare_for_exit() {
   using namespace std::chrono_literals;
-  const auto deadline = std::chrono::steady_clock::now() + 2s;
   const WithoutGil released;
   is_exiting_thread = true;
   begin_exit();
+  const auto deadline = std::chrono::steady_clock::now() + 2s;
   interpreter_exiting = true;
   while (visits > 0 && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(1ms);
@@ -136,6 +136,8 @@ bool holds_gil() noexcept {
   return current && (PY_VERSION_HEX >= 0x030C0000 || current == PyGILState_GetThisThreadState());
 #endif
 }
+
+bool is_exiting() noexcept { return interpreter_exiting; }
 
 void park_if_ended() noexcept {
   if (!interpreter_exiting || !is_finalizing() || is_exiting_thread) return;

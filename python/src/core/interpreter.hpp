@@ -25,6 +25,8 @@ template <class Call>
 }
 
 bool holds_gil() noexcept;
+/// From Cupola's own `atexit` handler on.
+bool is_exiting() noexcept;
 
 /// Releases the GIL. Unlike nanobind's guard, it survives a daemon thread's return during exit.
 class WithoutGil {

@@ -57,6 +57,9 @@ void define_waits(nb::class_<Waitable>& type) {
       "wait_async",
       [](const Waitable& self, std::optional<double> timeout) {
         check_timeout(timeout);
+        if (is_exiting())
+          return Awaitable{
+              package_attribute("cupola._waiting", "wait_in_place")(Waitable{self}, timeout)};
         Completion completion = without_gil([&] { return self.completion(); });
         return Awaitable{package_attribute("cupola._waiting", "wait")(completion, timeout)};
       },

@@ -241,7 +241,7 @@ void bind_pinned_pool(nb::module_& module) {
   using Pool = ResourceObject<PinnedMemoryResource>;
   auto type = bind_resource<PinnedMemoryResource>(
       module, "PinnedMemoryResource",
-      "Stream-ordered, page-locked host memory. Sync the stream before the host first uses it.");
+      "Stream-ordered, page-locked host memory. Its DLPack export waits for queued work.");
   define_pool(as_any_resource(type));
   define_sharing(as_any_resource(type));
   type.def(
@@ -273,9 +273,9 @@ void bind_pinned_pool(nb::module_& module) {
             const auto pool = self.as<PinnedMemoryResource>();
             without_gil([&] { pool->allow_access(device); });
           },
-          "device"_a, "Let a device's kernels use its buffers, as allocating on its streams does.")
+          "device"_a, "Raise if a device cannot use its buffers. It is open to all that can.")
       .def_prop_ro(
-          "numa_id", [](const Pool& self) { return self.typed().numa_id(); },
+          "numa_id", [](const Pool& self) { return self.as<PinnedMemoryResource>()->numa_id(); },
           "The NUMA node of its memory; -1 if the system chooses, and for a mapped pool.");
 }
 

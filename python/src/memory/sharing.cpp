@@ -145,9 +145,18 @@ void bind_event_sharing(nb::module_& module) {
   refuse_construction(descriptor, "Use Event.ipc_descriptor.");
   define_plain_bytes(descriptor);
   nb::borrow<nb::class_<Event>>(nb::type<Event>())
-      .def_static("from_ipc_descriptor", Event::from_ipc_descriptor, "ipc_descriptor"_a,
-                  kWithoutGil,
-                  "Open another process's event, which must stay open there meanwhile.")
+      .def_static(
+          "from_ipc_descriptor",
+          [](const IPCEventDescriptor& given) { return Event::from_ipc_descriptor(given); },
+          "ipc_descriptor"_a, kWithoutGil,
+          "Open another process's event, which must stay open there meanwhile.")
+      .def("_copy", [](const Event& self) { return Event{self}; })
+      .def_static("_import",
+                  [](const IPCEventDescriptor& given, const AnyObject& lease) {
+                    return without_gil([&, owner = hold(lease)] {
+                      return Event::from_ipc_descriptor(given, owner);
+                    });
+                  })
       .def_prop_ro("ipc_descriptor", &Event::ipc_descriptor, kWithoutGil,
                    "What another process gives to from_ipc_descriptor. It needs ipc_enabled.")
       .def("__reduce__", [](nb::handle self) { return reduce_shared("reduce_event", self); });
@@ -185,6 +194,14 @@ void bind_sharing(nb::module_& module, nb::class_<Buffer>& buffer) {
                   "Map another process's buffer, to be freed in `stream`'s order.")
       .def_prop_ro("ipc_descriptor", describe_buffer,
                    "What another process gives to from_ipc_descriptor.")
+      .def(
+          "_pending_work",
+          [](const Buffer& self) { return self.pending_work({.ipc_enabled = true}); }, kWithoutGil)
+      .def("_use_after", &Buffer::use_after, kWithoutGil)
+      .def("_keep_until_freed",
+           [](const Buffer& self, const AnyObject& lease) {
+             without_gil([&, owner = hold(lease)] { self.keep_until_freed(owner); });
+           })
       .def_prop_ro("is_mapped", &Buffer::is_mapped, "Whether it was imported from another process.")
       .def("__reduce__", [](nb::handle self) { return reduce_shared("reduce_buffer", self); });
 }

@@ -20,6 +20,13 @@ int or_system_error(int result, const char* function) {
   return result;
 }
 
+/// From its first sharing on, a process maps a file of the driver's with such a name.
+void show_sharing() {
+  [[maybe_unused]] static const Storage page =
+      SharedFile{or_system_error(memfd_create("cuda.shm.simulated", MFD_CLOEXEC), "memfd_create")}
+          .map(0, SharedFile::kBlock);
+}
+
 void require_descriptor_type(CUmemAllocationHandleType type) {
   require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
           "the simulator shares by file descriptor only");
@@ -42,7 +49,9 @@ std::shared_ptr<SharedFile> SharedFile::adopt(int number, Kind kind) {
   auto file = std::make_shared<SharedFile>(number);
   Label& label = file->label_;
   const bool is_ours = file->read(0, &label, sizeof label) && label.magic == kLabelMagic;
-  return is_ours && label.kind == kind ? file : nullptr;
+  if (!is_ours || label.kind != kind) return nullptr;
+  show_sharing();
+  return file;
 }
 
 std::shared_ptr<SharedFile> SharedFile::import_handle(void* handle, CUmemAllocationHandleType type,

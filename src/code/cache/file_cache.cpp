@@ -74,6 +74,14 @@ std::size_t evict(const fs::path& folder, std::size_t room) {
   return total;
 }
 
+/// Entries are code that gets run, so others must not be able to add any. The ledger reports a
+/// failure.
+void create_private_folders(const fs::path& folder) {
+  if (::mkdir(folder.c_str(), S_IRWXU) == 0 || errno != ENOENT) return;
+  create_private_folders(folder.parent_path());
+  ::mkdir(folder.c_str(), S_IRWXU);
+}
+
 class Ledger {
  public:
   explicit Ledger(const fs::path& folder)
@@ -153,8 +161,7 @@ void FileStreamProgramCache::write(std::string_view key, std::string_view value)
   const std::string path = path_of(key);
   const std::size_t limit = limit_.value_or(SIZE_MAX);
 
-  std::error_code reported_by_the_ledger;
-  fs::create_directories(folder_, reported_by_the_ledger);
+  create_private_folders(folder_);
   const Ledger ledger{folder_};
   std::optional<std::size_t> total = ledger.total();
   if (!total || bytes.size() > limit || *total > limit - bytes.size()) {

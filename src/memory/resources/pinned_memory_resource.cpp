@@ -1,5 +1,6 @@
 #include <cupola/memory/pinned_memory_resource.hpp>
 
+#include "memory/buffer_state.hpp"
 #include "memory/native_location.hpp"
 #include "memory/resources/pool_state.hpp"
 
@@ -16,21 +17,33 @@ Host place_of_pool(const PinnedMemoryResourceOptions& options) {
 
 PinnedMemoryResource::PinnedMemoryResource()
     : PoolMemoryResource(
-          detail::current_pool(CU_MEM_ALLOCATION_TYPE_PINNED, detail::to_native(Host{}))) {}
+          detail::current_pool(CU_MEM_ALLOCATION_TYPE_PINNED, detail::to_native(Host{}))) {
+  pool_->open_to_all();
+}
 
 PinnedMemoryResource::PinnedMemoryResource(PinnedMemoryResourceOptions options)
     : PoolMemoryResource(detail::create_pool(CU_MEM_ALLOCATION_TYPE_PINNED,
                                              detail::to_native(place_of_pool(options)),
-                                             options.ipc_enabled, options.max_size)) {}
+                                             options.ipc_enabled, options.max_size)) {
+  pool_->open_to_all();
+}
 
 PinnedMemoryResource::PinnedMemoryResource(const IPCAllocationHandle& handle)
-    : PoolMemoryResource(detail::import_pool(detail::to_native(Host{}), handle)) {}
+    : PoolMemoryResource(detail::import_pool(detail::to_native(Host{}), handle)) {
+  pool_->open_to_all();
+}
 
 std::shared_ptr<PinnedMemoryResource> PinnedMemoryResource::from_allocation_handle(
     const IPCAllocationHandle& handle) {
   return detail::map_pool_once<PinnedMemoryResource>(handle, [&] {
     return std::shared_ptr<PinnedMemoryResource>{new PinnedMemoryResource{handle}};
   });
+}
+
+Buffer PinnedMemoryResource::allocate(std::size_t size, const Stream& stream) {
+  const Buffer buffer = PoolMemoryResource::allocate(size, stream);
+  if (size > 0) detail::state_of(buffer).track_each_use();
+  return buffer;
 }
 
 int PinnedMemoryResource::numa_id() const noexcept {

@@ -22,7 +22,7 @@ PoolPointer describe_pool(CUmemAllocationType type, CUmemLocation location) {
 
 CUcontext context_near(CUmemLocation location) {
   const bool is_device = location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-  return (is_device ? primary_context(location.id) : ambient_context())->handle;
+  return (is_device ? checked_primary_context(location.id) : any_context())->handle;
 }
 
 Uuid random_uuid() {
@@ -62,6 +62,13 @@ bool PoolState::free() {
   return true;
 }
 
+void PoolState::require_kind(bool is_on_host) const {
+  if (is_on_host != is_device_pool(*this)) return;
+  fail<TypeError>("the pool holds {} memory: map it with {}.from_allocation_handle",
+                  is_on_host ? "pinned host" : "device",
+                  is_on_host ? "PinnedMemoryResource" : "DeviceMemoryResource");
+}
+
 std::string PoolState::describe() const {
   return fmt::format("memory pool {}", static_cast<void*>(handle));
 }
@@ -70,12 +77,24 @@ void PoolState::open_to(int device) {
   const std::uint64_t bit = std::uint64_t{1} << device;
   if ((open_devices.load(std::memory_order_acquire) & bit) != 0) return;
   const RelaxedCapture relaxed;
-  const ContextScope scope{*primary_context(device)};
+  const ContextScope scope{context_near(location)};
   CUmemAccessDesc grant{{CU_MEM_LOCATION_TYPE_DEVICE, device}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   CUmemAccess_flags present = CU_MEM_ACCESS_FLAGS_PROT_NONE;
   scope.cuda.cuMemPoolGetAccess(&present, handle, &grant.location);
   if (present != grant.flags) scope.cuda.cuMemPoolSetAccess(handle, &grant, 1);
   open_devices |= bit;
+}
+
+void PoolState::open_to_all() {
+  for (int device = 0; device < Device::count(); ++device) {
+    try {
+      open_to(device);
+    } catch (const Error& error) {
+      // Such a device says so when it uses the pool.
+      if (error.code() != CUDA_ERROR_NOT_SUPPORTED && error.code() != CUDA_ERROR_INVALID_DEVICE)
+        throw;
+    }
+  }
 }
 
 PoolPointer current_pool(CUmemAllocationType type, CUmemLocation location) {
@@ -120,6 +139,10 @@ PoolPointer import_pool(CUmemLocation location, const IPCAllocationHandle& handl
                fmt::format("cannot map file descriptor {} as a pool", handle.handle()));
   pool->is_owned = pool->is_mapped = true;
   pool->shareable = handle;
+  CUmemLocation host{CU_MEM_LOCATION_TYPE_HOST, 0};
+  CUmemAccess_flags access = CU_MEM_ACCESS_FLAGS_PROT_NONE;
+  if (scope.cuda.cuMemPoolGetAccess.attempt(&access, pool->handle, &host) == CUDA_SUCCESS)
+    pool->require_kind(access != CU_MEM_ACCESS_FLAGS_PROT_NONE);
   // Access is not inherited from the exporter.
   if (is_device_pool(*pool)) pool->open_to(location.id);
   return pool;

@@ -33,6 +33,9 @@ struct PoolState final : Releasable {
 
   /// Gives `device` access to read and write, unless this has done so before.
   void open_to(int device);
+  void open_to_all();
+  /// Throws if a mapped pool was taken for the other kind.
+  void require_kind(bool is_on_host) const;
   /// Accounts for a free in a shared pool. False if the allocation is still in use.
   bool note_shared_free(std::uintptr_t address, const Stream& stream);
   /// Follows the driver's free of an import.

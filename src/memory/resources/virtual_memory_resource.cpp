@@ -90,7 +90,7 @@ Buffer VirtualMemoryResource::allocate(std::size_t size, const Stream& stream,
     detail::fail<ValueError>("a reserve of {} bytes needs a size from 1 up to that, not {}",
                              reserve, size);
   }
-  auto state = detail::start_buffer(*this, stream);
+  auto state = detail::start_buffer(*this, detail::stream_on(stream, device_.id()));
   const detail::VirtualScope scope{device_};
   const detail::VirtualRecipe& recipe = buffers_->recipe;
   const auto last = map_chain(recipe.reserve(reserve), {recipe.create(size)});
@@ -169,7 +169,7 @@ Buffer VirtualMemoryResource::import_buffer(const VirtualMemoryFdBufferDescripto
   if (!is_ipc_enabled()) {
     throw StateError("Memory resource is not IPC-enabled: its handle_type must be posix_fd");
   }
-  auto state = detail::start_buffer(*this, stream);
+  auto state = detail::start_buffer(*this, detail::stream_on(stream, device_.id()));
   state->is_mapped = true;
   const detail::VirtualScope scope{device_};
   std::vector<std::shared_ptr<detail::PhysicalMemory>> chunks;

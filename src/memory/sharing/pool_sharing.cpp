@@ -149,7 +149,7 @@ IPCBufferDescriptor PoolMemoryResource::export_buffer(const Buffer& buffer) {
   if (root->size == 0) return {};
 
   const detail::RelaxedCapture relaxed;
-  const detail::StreamScope on{*root->stream};
+  const detail::ContextScope on{*detail::context_on(device_id())};
   const std::lock_guard lock{pool_->mutex};
   auto found = pool_->shared.find(root->address);
   if (found == pool_->shared.end()) {
@@ -165,20 +165,23 @@ IPCBufferDescriptor PoolMemoryResource::export_buffer(const Buffer& buffer) {
 Buffer PoolMemoryResource::import_buffer(const IPCBufferDescriptor& descriptor,
                                          const Stream& stream) {
   detail::require_shared(*pool_);
-  auto state = detail::start_buffer(*this, stream);
-  state->is_mapped = pool_->is_mapped;
-  if (descriptor.size == 0) return detail::Access::wrap<Buffer>(std::move(state));
+
   const auto part_of = [&](const Buffer& whole) {
     const bool is_all = descriptor.offset == 0 && descriptor.size == whole.size();
     return is_all ? whole : whole.slice(descriptor.offset, descriptor.size);
   };
-  if (!pool_->is_mapped) return part_of(detail::exported_buffer(*pool_, descriptor.allocation));
+  if (!pool_->is_mapped && descriptor.size != 0)
+    return part_of(detail::exported_buffer(*pool_, descriptor.allocation));
+  auto state = detail::start_buffer(*this, detail::stream_on(stream, device_id()));
+  state->is_mapped = pool_->is_mapped;
+  if (descriptor.size == 0) return detail::Access::wrap<Buffer>(std::move(state));
 
   const detail::RelaxedCapture relaxed;
-  const detail::StreamScope on{stream};
+  const detail::StreamScope on{stream, [this] { return device_id(); }};
   if (pool_->opens_on_use) pool_->open_to(on.context->device);
   state->address = detail::import_allocation(*pool_, descriptor.allocation);
   state->size = descriptor.size;  // From here on, a failure frees it.
+  pool_->require_kind(detail::pointer_facts(state->address).is_host);
   const std::size_t present = detail::size_of_allocation(state->address);
   const std::size_t end = descriptor.offset + descriptor.size;
   if (end < descriptor.size || (present != 0 && end > present)) {
@@ -187,6 +190,7 @@ Buffer PoolMemoryResource::import_buffer(const IPCBufferDescriptor& descriptor,
         descriptor.size, descriptor.offset, present);
   }
   state->size = end;
+  if (is_host_accessible()) state->track_each_use();
   return part_of(detail::Access::wrap<Buffer>(std::move(state)));
 }
 

@@ -1,5 +1,6 @@
 import ctypes
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -189,9 +190,36 @@ def test_either_verb_finishes_from_any_step(start, taken, verb, goal):
     ahead, behind = start(), start()
     for step in ("lock", "checkpoint", "restore")[:taken]:
         getattr(Process(ahead.pid), step)()
-    targets = verb(pids(ahead, behind))
-    assert states(targets) == [goal] * 2
-    assert ("not checked" in targets[0].remark) == ((verb, taken) == (resume, 2))
+    is_unrecorded = (verb, taken) == (resume, 2)
+    if is_unrecorded:
+        assert f"no record of the memory that process {ahead.pid}" in str(
+            failure(resume, ahead.pid)
+        )
+    assert states(verb(pids(ahead, behind), force=is_unrecorded)) == [goal] * 2
+
+
+@on_the_simulator
+def test_a_record_outlasts_a_cleaning_of_its_folder(start):
+    child = start()
+    (target,) = suspend(child.pid)
+    shutil.rmtree(os.environ["CUPOLA_STATE_DIR"])
+    assert resume(child.pid)[0].footprint == target.footprint != {}
+
+
+def test_a_process_that_shares_memory_is_refused_before_anything_changes(start):
+    innocent, sharer, steps = start(), start(), []
+    assert sharer.ask("share") == "True"
+    error = failure(suspend, pids(innocent, sharer), progress=lambda *step: steps.append(step))
+    assert f"process {sharer.pid} shares GPU memory" in str(error)
+    assert (steps, states(error.targets)) == ([], ["running"] * 2)
+
+
+@on_the_simulator
+def test_a_refusal_of_one_process_names_it_and_not_the_driver(start):
+    child = start()
+    ctypes.CDLL("libcuda.so.1").cupolaSimFailCall(b"cuCheckpointProcessCheckpoint", 1, 801)
+    assert f"process {child.pid} uses something" in str(failure(suspend, child.pid))
+    assert child.ask("step") == "1"
 
 
 @on_the_simulator

@@ -17,6 +17,7 @@ from producers import PRODUCERS
 SLOW = "__global__ void k(int* x) { auto t = clock64(); while (clock64() - t < 500000); *x += 1; }"
 
 
+@pytest.mark.threads
 def test_each_thread_gets_the_inputs_that_it_names(device, kernels):
     definition = node = GraphDefinition()
     out = definition.input_buffer("out", 4)

@@ -109,14 +109,12 @@ def test_kernels_and_the_host_both_reach_a_pinned_pool(stream, kernels, options,
     assert ctypes.c_int.from_address(buffer.handle).value == 7
 
 
-def test_another_device_can_be_let_into_a_pinned_pool(stream, peer):
+def test_a_pinned_pool_is_open_to_every_device(stream, peer):
     pool, other = cc.PinnedMemoryResource({}), peer.create_stream()
     buffer = pool.allocate(4, stream=stream)
     stream.sync()
-    with pytest.raises(cc.CUDAError):
-        buffer.fill(1, stream=other)
-    pool.allow_access(peer)
     buffer.fill(2, stream=other)
+    pool.allow_access(peer)
     assert download(other, buffer) == [0x02020202]
 
 

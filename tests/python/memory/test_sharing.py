@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import time
 import uuid
 from concurrent.futures import ProcessPoolExecutor
 
@@ -170,23 +171,43 @@ def test_bad_handles_and_descriptors_are_refused(stream):
                 misuse()
 
 
-@pytest.mark.parametrize("kind", ["device", "virtual"])
-def test_what_its_sender_has_closed_is_not_found(stream, worker, kind):
-    buffer = filled(stream, kind)
+def test_virtual_memory_that_its_sender_has_closed_is_not_found(stream, worker):
+    buffer = filled(stream, "virtual")
     pickled = pickle.dumps(buffer)
     buffer.close()
     with pytest.raises(RuntimeError, match="was not found: its sender has closed it"):
         worker(jobs.load, pickled)
 
 
-@pytest.mark.simulator("on a GPU this is undefined")
-def test_a_freed_buffer_cannot_be_imported(stream, worker):
-    buffer = filled(stream)
-    _pool, pickled = buffer.memory_resource, pickle.dumps(buffer)
-    buffer.close()
-    stream.sync()
-    with pytest.raises(cc.CUDAError, match="still be open in its exporter"):
-        worker(jobs.load, pickled)
+@pytest.mark.parametrize("ending", ["is done", "dies"])
+def test_a_buffer_stays_until_its_receiver(stream, ending):
+    pool = RESOURCES["device"]()
+    with ProcessPoolExecutor(1, SPAWN) as executor:
+        with pool.allocate(8, stream=stream) as buffer:
+            buffer.fill(7, stream=stream)
+            pickled = pickle.dumps(buffer)
+        executor.submit(jobs.keep, pickled).result()
+        following = pool.allocate(8, stream=stream)
+        following.fill(9, stream=stream)
+        stream.sync()
+        assert executor.submit(jobs.head_of_kept).result() == b"\7" * 4
+        assert pool.attributes.used_mem_current == 16
+        executor.submit(jobs.die if ending == "dies" else jobs.forget_kept).exception()
+        assert eventually(lambda: (stream.device.sync(), pool.attributes.used_mem_current)[1] == 8)
+
+
+def test_a_process_pool_takes_temporaries_and_returns_buffers(device, stream):
+    pool = RESOURCES["device"]()
+
+    def temporary(value):
+        buffer = pool.allocate(4, stream=stream)
+        cc.host_launch(stream, lambda: time.sleep(0.01))
+        buffer.fill(value, stream=stream)
+        return buffer
+
+    with SPAWN.Pool(1) as workers:
+        results = workers.imap(jobs.copy_to_own_pool, map(temporary, range(5)))
+        assert [jobs.head(result)[0] for result in results] == list(range(5))
 
 
 def test_an_importer_keeps_no_descriptors(stream, worker):
@@ -247,7 +268,7 @@ def test_an_unread_pickle_keeps_a_dropped_buffer_only_for_a_while(device, python
         from cupola import _courier
         from helpers import eventually
 
-        _courier.LEASE_SECONDS = 0.1
+        _courier.GRACE_SECONDS = 0.1
         buffer = cc.VirtualMemoryResource(0).allocate(1)
         pickle.dumps(buffer)
         watched = weakref.ref(buffer)

@@ -1,11 +1,10 @@
-"""Caches, pickles and compiling in parallel."""
+"""Caches and pickles."""
 
 import itertools
 import os
 import pickle
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 
@@ -52,20 +51,6 @@ def round_trips(api: ModuleType, variants: int) -> Callable[[int], None]:
             pickle.loads(pickle.dumps(next(codes))).get_kernel("saxpy")
 
     return trips
-
-
-def parallel_row() -> Row:
-    threads = len(os.sched_getaffinity(0))
-
-    def raw(calls: int) -> None:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(raw_compile, [new_source() for _ in range(calls)]))
-
-    def ours(calls: int) -> None:
-        cc.compile_all([cc.Program(new_source(), "c++") for _ in range(calls)], progress=False)
-
-    times = race({"raw": raw, "Python": ours}, calls=4 * threads, bursts=5)
-    return against_limit(f"`compile_all` on {threads} threads, per program", times, 1.1, "Python")
 
 
 def flat_memory_rows() -> list[Row]:
@@ -115,7 +100,6 @@ def rows(build: Path) -> list[Row]:
     return [
         against_peer("Compile, served from the disk cache", hit, 0.5),
         against_limit("Compile, missing the disk cache", miss, 1.05, "Python"),
-        parallel_row(),
         against_peer(
             "Pickle, unpickle and `get_kernel`: one module again and again", trips(1), 0.5
         ),

@@ -6,6 +6,7 @@
 
 namespace cupola::cli {
 
+void add_tune(const Command& cupola);
 void add_run(const Command& cupola);
 void add_compile(const Command& cupola);
 void add_inspect(const Command& cupola);

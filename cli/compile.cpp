@@ -36,13 +36,14 @@ int compile(const CompileOptions& options) {
                                  options.output, options.target, options.target));
   }
 
-  auto [all, instantiate, cache] = options.source.resolved();
+  auto [all, instantiate, cache, uses_precompiled_headers] = options.source.resolved();
   const SourceType type = options.file.ends_with(".ptx") ? SourceType::Ptx : SourceType::Cxx;
   all.arch = options.arch;
   if (options.relocatable) all.relocatable_device_code = true;
   if (all.compiler.empty() && type == SourceType::Cxx) all.compiler = "auto";
-  const ObjectCode code = Program::from_file(options.file, type)
-                              .compile(all, {target, options.name_expressions, cache.get()});
+  const ObjectCode code =
+      Program::from_file(options.file, type)
+          .compile(all, {target, options.name_expressions, cache.get(), uses_precompiled_headers});
   fmt::print(stderr, "{}", code.log());
   write_file(options.output, bare ? std::string{code.code()} : code.serialize());
   return 0;

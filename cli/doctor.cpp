@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <cupola/code/program.hpp>
 #include <cupola/core/installation.hpp>
 #include <cupola/device/device.hpp>
 
@@ -30,7 +31,8 @@ Json doctor_json(const std::vector<Component>& components, const std::vector<Dev
 }
 
 int doctor(const DoctorOptions& options) {
-  const std::vector<Component> components = inspect_installation();
+  std::vector<Component> components = inspect_installation();
+  components.push_back(inspect_precompiled_headers());
   const std::vector<Device> devices = is_available() ? Device::all() : std::vector<Device>{};
   if (options.json) {
     print_json(doctor_json(components, devices));

@@ -13,6 +13,7 @@ int main(int count, char** words) {
   if (count > 1 && line[1] == "query") line = respell_query({words, words + count});
   return run_command_line(line, [](const Command& cupola) {
     add_run(cupola);
+    add_tune(cupola);
     add_compile(cupola);
     add_inspect(cupola);
     add_job_commands(cupola);

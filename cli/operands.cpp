@@ -112,6 +112,19 @@ Argument Operand::argument(bool wants_scalar) const {
   return {*buffer_, array_.dtype};
 }
 
+Enqueue restorer_of(std::span<const Operand> operands, const Stream& stream) {
+  std::vector<std::pair<Buffer, Buffer>> copies;
+  for (const Operand& operand : operands) {
+    if (operand.output_.empty() || operand.buffer_->size() == 0) continue;
+    copies.emplace_back(*operand.buffer_, Buffer{operand.buffer_->size(), stream})
+        .second.copy_from(*operand.buffer_, stream);
+  }
+  if (copies.empty()) return {};
+  return [copies](const Stream& on) {
+    for (const auto& [live, initial] : copies) live.copy_from(initial, on);
+  };
+}
+
 void save_outputs(std::span<Operand> operands, const Stream& stream) {
   std::vector<StagedFile> files;
   for (Operand& operand : operands) {

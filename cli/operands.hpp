@@ -9,6 +9,7 @@
 #include <cupola/array/npy.hpp>
 #include <cupola/code/launch_config.hpp>
 #include <cupola/launch/argument.hpp>
+#include <cupola/tuning/benchmark.hpp>
 
 namespace cupola::cli {
 
@@ -25,6 +26,8 @@ class Operand {
   /// A 0-d input goes by value where a scalar is wanted.
   Argument argument(bool wants_scalar = false) const;
 
+  /// What gives the arrays that are results their present contents back; empty if there are none.
+  friend Enqueue restorer_of(std::span<const Operand> operands, const Stream& stream);
   friend void save_outputs(std::span<Operand> operands, const Stream& stream);
   /// Throws if a result would replace another, another operand's input, or the file `program`.
   friend void require_distinct_outputs(std::span<const Operand> operands,

@@ -1,5 +1,5 @@
 #include <fmt/core.h>
-#include <cupola/launch/module.hpp>
+#include <cupola/tuning.hpp>
 
 #include "commands.hpp"
 #include "operands.hpp"
@@ -20,7 +20,8 @@ struct RunOptions {
   int shared_memory = 0;
   bool cooperative = false;
   int device = 0;
-  int repeat = 1;
+  std::optional<int> repeat;
+  bool cold_cache = false;
   bool json = false;
   SourceOptions source;
 };
@@ -71,7 +72,7 @@ std::vector<Argument> arguments_of(const std::vector<Operand>& operands, const K
 }
 
 int run(const RunOptions& options) {
-  if (options.repeat < 1) throw ValueError("--repeat must be at least 1");
+  if (options.repeat.value_or(1) < 1) throw ValueError("--repeat must be at least 1");
   const LaunchConfig config = config_of(options);
   std::vector<Operand> operands(options.operands.begin(), options.operands.end());
   require_distinct_outputs(operands, options.file);
@@ -84,14 +85,19 @@ int run(const RunOptions& options) {
   // This loads the kernel onto the device, which must not count as its time.
   kernel.occupancy(device).max_active_blocks_per_multiprocessor(1, config.shmem_size);
 
-  std::vector<double> times;
-  for (int i = 0; i < options.repeat; ++i) {
-    // Every run starts from the same data, so the results are those of one run.
-    for (Operand& operand : operands) operand.upload(stream);
-    const std::vector<Argument> arguments = arguments_of(operands, kernel);
-    times.push_back(time_on(stream, [&] { launch(stream, config, kernel, Arguments{arguments}); }));
-  }
+  const std::vector<Argument> arguments = arguments_of(operands, kernel);
+  const Enqueue call = [&](const Stream& on) { launch(on, config, kernel, Arguments{arguments}); };
+  const bool is_benchmark = options.repeat.value_or(1) > 1 || options.cold_cache;
+  const Enqueue restore = is_benchmark ? restorer_of(operands, stream) : nullptr;
+  std::vector<double> times{time_on(stream, [&] { call(stream); })};
   save_outputs(operands, stream);
+  if (is_benchmark) {
+    times =
+        benchmark(stream, call,
+                  {.cold_cache = options.cold_cache, .samples = options.repeat, .prepare = restore})
+            .samples_us;
+    for (double& time : times) time /= 1000;
+  }
   report_times("kernel", kernel.name(), device, times, options.json);
   return 0;
 }
@@ -112,7 +118,9 @@ void add_run(const Command& cupola) {
       .option("--shared-memory", options->shared_memory, "Dynamic shared memory, in bytes")
       .flag("--cooperative", options->cooperative, "Run all blocks at once, for grid.sync()")
       .option("--device", options->device, "CUDA's ordinal of the GPU")
-      .option("--repeat", options->repeat, "Run this many times, and give the median")
+      .option("--repeat", options->repeat,
+              "Take this many samples of its true time, and give the median")
+      .flag("--cold-cache", options->cold_cache, "Time it with an empty L2 cache")
       .flag("--json", options->json, "Print JSON")
       .footer(kOperandHelp);
   options->source.add_to(command);

@@ -16,7 +16,9 @@ void SourceOptions::add_to(const Command& command) {
 }
 
 ModuleOptions SourceOptions::resolved() const {
-  ModuleOptions all{.compile = options, .cache = no_cache ? nullptr : default_cache()};
+  ModuleOptions all{.compile = options,
+                    .cache = no_cache ? nullptr : default_cache(),
+                    .uses_precompiled_headers = !no_cache};
   if (fast_math) all.compile.use_fast_math = true;
   if (line_info) all.compile.lineinfo = true;
   return all;

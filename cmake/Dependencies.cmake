@@ -76,7 +76,7 @@ foreach(root IN LISTS CUPOLA_CUDA_ROOTS ITEMS /usr)
 endforeach()
 if(NOT CUPOLA_CUDA_INCLUDE_DIR)
   message(FATAL_ERROR "The CUDA 13 headers were not found. Set CUDA_HOME to a toolkit, or run "
-    "`pip install 'cuda-toolkit[cudart,crt,nvrtc,nvjitlink,nvml]==13.0.*'`.")
+    "`pip install 'cuda-toolkit[cudart,crt,nvrtc,nvjitlink,nvml,nvtx]==13.0.*'`.")
 endif()
 set(cuda_headers ${CUPOLA_CUDA_INCLUDE_DIR})
 if(SKBUILD)

@@ -1,4 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX /workers/program/)
 add_library(cupola SHARED ${sources})
 add_library(cupola::cupola ALIAS cupola)
 cupola_warnings(cupola)
@@ -47,6 +48,15 @@ if(NOT SKBUILD)  # A wheel cannot hold the symbolic links.
   set_target_properties(cupola PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 endif()
+
+# The library finds its worker beside itself. The worker's own mmap has to be exported.
+add_executable(cupola_compile_worker code/workers/program/main.cpp)
+cupola_warnings(cupola_compile_worker)
+target_include_directories(cupola_compile_worker PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(cupola_compile_worker PRIVATE cupola)
+set_target_properties(cupola_compile_worker PROPERTIES OUTPUT_NAME cupola-compile-worker ENABLE_EXPORTS ON
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib INSTALL_RPATH $ORIGIN)
+install(TARGETS cupola_compile_worker DESTINATION lib)
 
 install(TARGETS cupola EXPORT cupola DESTINATION lib)
 if(NOT SKBUILD)

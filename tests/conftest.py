@@ -45,6 +45,8 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CUPOLA_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+    # Most tests compile their headers once, so making files of them would only take the processor.
+    monkeypatch.setenv("CUPOLA_NO_PRECOMPILED_HEADERS", "1")
 
 
 @pytest.fixture(scope="session")

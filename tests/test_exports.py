@@ -30,8 +30,10 @@ def test_every_export_is_public():
     def is_public(symbol):
         name = re.sub(r"^(typeinfo( name)?|vtable) for |\[abi:\w+\]", "", symbol).split("(")[0]
         # PyTorch looks its allocator's two functions up by name.
-        return name in ("cupola_parkable_allocate", "cupola_parkable_free") or (
-            name.startswith("cupola::") and set(re.findall(r"\w+", name)) <= public
-        )
+        return name in (
+            "cupola_parkable_allocate",
+            "cupola_parkable_free",
+            "cupola_serve_compiles",
+        ) or (name.startswith("cupola::") and set(re.findall(r"\w+", name)) <= public)
 
     assert [symbol for symbol in symbols if not is_public(symbol)] == []

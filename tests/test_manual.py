@@ -53,6 +53,7 @@ def test_the_python_and_the_commands_run(device, tmp_path, start_child, page):
     if page.stem == "checkpoint":
         # What it says of PyTorch needs a real GPU, and has tests of its own.
         code = [f"pids = [{start_child().pid}]", *(each for each in code if "torch" not in each)]
+    (tmp_path / "ops.cu").write_text(blocks(README, "cuda")[0])
     run(sys.executable, "-Xfaulthandler", "-c", "\n".join(code), cwd=tmp_path)
 
     (tmp_path / "saxpy.cu").write_text(SAXPY)
@@ -60,7 +61,7 @@ def test_the_python_and_the_commands_run(device, tmp_path, start_child, page):
     for name in ("x.npy", "y.npy"):
         np.save(tmp_path / name, np.ones(1000, np.float32))
     for line in "".join(blocks(page, "sh")).splitlines():
-        if re.match(r"cupola (run|compile|inspect|graph run|graph profile) (?!FILE)", line):
+        if re.match(r"cupola (run|tune|compile|inspect|graph run|graph profile) (?!FILE)", line):
             cupola(*shlex.split(line, comments=True)[1:], cwd=tmp_path)
 
 
@@ -87,7 +88,8 @@ def test_the_cxx_runs(device, tmp_path, page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
+    prose = re.sub(r"```.*?```|`[^`\n]*\]\([^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose):
         name, _, anchor = target.partition("#")
         path = page.parent / name if name else page
         assert path.exists(), target

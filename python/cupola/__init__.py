@@ -70,6 +70,7 @@ _LAZY = {
         "VirtualMemoryResourceOptions",
     ),
     "cupola._records": ("ComputeCapability", "MaxPotentialBlockSizeOccupancyResult", "ParamInfo"),
+    "cupola._tuning": ("Timing", "Tuned", "benchmark", "tune"),
     "cupola._unimplemented": (
         "ContextOptions",
         "DeviceResources",
@@ -106,6 +107,7 @@ if TYPE_CHECKING:
         VirtualMemoryResourceOptions,
     )
     from cupola._records import ComputeCapability, MaxPotentialBlockSizeOccupancyResult, ParamInfo
+    from cupola._tuning import Timing, Tuned, benchmark, tune
     from cupola._unimplemented import (
         ContextOptions,
         DeviceResources,
@@ -191,6 +193,8 @@ __all__ = [
     "StreamOptions",
     "TensorMapDescriptor",
     "TensorMapDescriptorOptions",
+    "Timing",
+    "Tuned",
     "VirtualMemoryBuffer",
     "VirtualMemoryFdBufferDescriptor",
     "VirtualMemoryResource",
@@ -198,6 +202,7 @@ __all__ = [
     "WorkqueueResource",
     "WorkqueueResourceOptions",
     "__version__",
+    "benchmark",
     "collect",
     "compile_all",
     "host_launch",
@@ -205,4 +210,5 @@ __all__ = [
     "launch",
     "load",
     "pack_host_copy_args",
+    "tune",
 ]

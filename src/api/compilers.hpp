@@ -23,6 +23,7 @@ namespace cupola::detail {
   X(nvrtcGetLTOIRSize)            \
   X(nvrtcGetLTOIR)                \
   X(nvrtcGetLoweredName)          \
+  X(nvrtcSetPCHHeapSize)          \
   X(nvrtcGetPCHCreateStatus)
 
 #define CUPOLA_NVJITLINK_FUNCTIONS(X) \

@@ -3,15 +3,13 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
-#include <optional>
 #include <thread>
 #include <vector>
 
 #include "api/driver.hpp"
 #include "checkpoint/block_map.hpp"
 #include "core/failure.hpp"
+#include "core/machine.hpp"
 
 namespace cupola::detail {
 namespace {
@@ -19,35 +17,6 @@ namespace {
 constexpr std::size_t kSmallPage = 4096;
 constexpr std::size_t kBytesPerTurn = std::size_t{64} << 20;
 constexpr std::size_t kMostFaultingThreads = 8;
-
-/// The number after `key` in a file of the kernel's; with no key, the first.
-std::optional<std::uint64_t> kernel_figure(const std::filesystem::path& path,
-                                           std::string_view key = {}) {
-  std::ifstream file{path};
-  for (std::string word; !key.empty() && file >> word && word != key;) continue;
-  std::uint64_t figure = 0;
-  return file >> figure ? std::optional{figure} : std::nullopt;
-}
-
-/// What the machine, and each control group around this process, can still give.
-std::uint64_t available_host_memory() {
-  std::uint64_t least = kernel_figure("/proc/meminfo", "MemAvailable:").value_or(UINT64_MAX >> 10)
-                        << 10;
-  std::ifstream groups{"/proc/self/cgroup"};
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    std::filesystem::path group = "/sys/fs/cgroup" + line.substr(3);
-    for (; group != "/sys/fs"; group = group.parent_path()) {
-      const auto limit = kernel_figure(group / "memory.max");
-      if (!limit) continue;
-      const auto cache = kernel_figure(group / "memory.stat", "inactive_file").value_or(0) +
-                         kernel_figure(group / "memory.stat", "active_file").value_or(0);
-      const auto used = kernel_figure(group / "memory.current").value_or(0);
-      least = std::min(least, std::max(*limit + cache, used) - used);
-    }
-  }
-  return least;
-}
 
 void fault_in(std::byte* pages, std::size_t size) {
   std::atomic<std::size_t> next{0};

@@ -31,6 +31,30 @@ std::vector<char*> environment_with(const std::vector<std::string>& settings) {
   return environment;
 }
 
+/// `descriptors` pairs each of the child's with one of this process's, or with -1 for /dev/null.
+pid_t spawn(const std::vector<std::string>& command, const std::vector<std::string>& settings,
+            std::initializer_list<std::pair<int, int>> descriptors, short flags) {
+  std::vector<char*> words = pointers_to(command);
+  words.push_back(nullptr);
+  const std::vector<char*> environment = environment_with(settings);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const auto& [theirs, ours] : descriptors) {
+    ours < 0 ? posix_spawn_file_actions_addopen(&actions, theirs, "/dev/null", O_RDWR, 0)
+             : posix_spawn_file_actions_adddup2(&actions, ours, theirs);
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, flags);
+  pid_t child = 0;
+  const int error =
+      ::posix_spawn(&child, words[0], &actions, &attributes, words.data(), environment.data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if ((errno = error) != 0) fail_with_errno("run", command[0]);
+  return child;
+}
+
 }  // namespace
 
 ScratchFolder::ScratchFolder() {
@@ -54,18 +78,10 @@ ProgramResult run_program(const std::vector<std::string>& command,
   pid_t child = 0;
   {
     const Descriptor writer{ends[1], command[0]};
-    std::vector<char*> words = pointers_to(command);
-    words.push_back(nullptr);
-    const std::vector<char*> environment = environment_with(settings);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, writer.number(), STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, writer.number(), STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    const int error =
-        ::posix_spawn(&child, words[0], &actions, nullptr, words.data(), environment.data());
-    posix_spawn_file_actions_destroy(&actions);
-    if ((errno = error) != 0) fail_with_errno("run", command[0]);
+    child = spawn(
+        command, settings,
+        {{STDOUT_FILENO, writer.number()}, {STDERR_FILENO, writer.number()}, {STDIN_FILENO, -1}},
+        0);
   }
   ProgramResult result{};
   reader.read_into(result.output, SIZE_MAX);
@@ -74,6 +90,13 @@ ProgramResult run_program(const std::vector<std::string>& command,
   }
   result.succeeded = status == 0;
   return result;
+}
+
+pid_t start_service(const std::vector<std::string>& command,
+                    const std::vector<std::string>& settings, int socket, int as) {
+  return spawn(command, settings,
+               {{as, socket}, {STDIN_FILENO, -1}, {STDOUT_FILENO, -1}, {STDERR_FILENO, -1}},
+               POSIX_SPAWN_SETSID);
 }
 
 }  // namespace cupola::detail

@@ -34,4 +34,9 @@ struct ProgramResult {
 ProgramResult run_program(const std::vector<std::string>& command,
                           const std::vector<std::string>& settings);
 
+/// Starts a program that talks through `socket` alone, which it finds as the descriptor `as`. It
+/// gets a session of its own, so that a terminal's signals go to the caller only.
+pid_t start_service(const std::vector<std::string>& command,
+                    const std::vector<std::string>& settings, int socket, int as);
+
 }  // namespace cupola::detail

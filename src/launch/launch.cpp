@@ -79,6 +79,8 @@ int device_of_launch(const Stream& stream, Arguments arguments) {
 
 }  // namespace detail
 
+Device device_of(Arguments arguments) { return Device{detail::device_of_operands(arguments)}; }
+
 // The driver's launch pushes this out of the processor's cache each time, so it is kept in one
 // piece.
 [[gnu::hot]] void launch(const Stream& stream, const LaunchConfig& config, const Kernel& kernel,

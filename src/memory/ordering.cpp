@@ -103,7 +103,8 @@ bool Ordering::wait_for(const OtherStream& other) {
   }
 
   std::optional<ContextScope> scope;
-  if (other.context != on_.context) scope.emplace(*other.context);
+  if (other.context != on_.context || is_default_handle(other.producer.stream))
+    scope.emplace(*other.context);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUresult asked = cuda.cuStreamIsCapturing.attempt(stream, &status);
   // The legacy stream takes no work while a stream that it would wait for is captured.
@@ -124,7 +125,8 @@ bool Ordering::wait_for(const OtherStream& other) {
 void Ordering::hold_up(const OtherStream& other, CUevent end) const {
   if (other.producer.stream != kAnyStream) {
     std::optional<ContextScope> scope;
-    if (other.context != on_.context) scope.emplace(*other.context);
+    if (other.context != on_.context || is_default_handle(other.producer.stream))
+      scope.emplace(*other.context);
     on_.cuda.cuStreamWaitEvent(other.producer.stream, end, 0);
   } else if (is_any_builder_capturing()) {
     const RelaxedCapture relaxed;

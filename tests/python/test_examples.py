@@ -58,3 +58,7 @@ def test_a_cache_grows_under_a_graph_that_was_captured_before(device):
 def test_a_loader_process_feeds_a_trainer(device):
     report = output_of(sys.executable, ROOT / "examples/shared_batches.py")
     assert report == f"the samples add up to {sum(range(1024))}\n"
+
+
+def test_a_tuned_transpose_is_right(device):
+    assert output_of(sys.executable, ROOT / "examples/tune_transpose.py").endswith("\nright\n")

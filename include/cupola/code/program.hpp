@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -9,6 +10,8 @@
 
 #include <cupola/code/object_code.hpp>
 #include <cupola/code/options.hpp>
+#include <cupola/core/error.hpp>
+#include <cupola/core/installation.hpp>
 
 struct _nvrtcProgram;
 
@@ -31,6 +34,9 @@ struct CompileRequest {
   /// Template kernels and variables to instantiate, such as "scale<float>".
   std::vector<std::string> name_expressions{};
   ProgramCache* cache = nullptr;
+  /// Heavy headers are kept in the folder of `cache` if it has one, and else in the default
+  /// cache's.
+  bool uses_precompiled_headers = true;
 };
 
 /// Source code. Compiling it for a named architecture needs no driver.
@@ -52,6 +58,7 @@ class Program : public Handle<detail::ProgramState> {
                                        const CompileRequest& request = {},
                                        std::optional<std::string_view> extra = {}) const;
 
+  const std::string& source() const;
   SourceType source_type() const;
   /// What became of the precompiled header that the last compile was asked to make, if any.
   std::optional<PchStatus> pch_status() const;
@@ -66,16 +73,40 @@ struct CompileJob {
 };
 
 struct CompileAllOptions {
-  /// 0 for one per processor.
+  /// The most compiles at a time; 0 for as many as the processors and the memory allow.
   unsigned threads = 0;
   /// A counter on stderr; by default, only if that is a terminal.
   std::optional<bool> show_progress{};
-  /// Called on the caller's thread, several times a second. Throwing stops further compiles.
+  /// Called on the caller's thread, several times a second. Throwing stops the compiles.
   std::function<void(std::size_t done, std::size_t total)> on_progress{};
 };
 
-/// Compiles on a thread pool, and returns the results in order. If any fail, the earliest failure
-/// is thrown once the compiles that had begun have ended.
+/// Whether headers can be precompiled and used again here, and if not, why. It tries with a small
+/// one.
+Component inspect_precompiled_headers();
+
+/// Either code or a failure.
+struct CompileOutcome {
+  /// Throws the failure, if there was one.
+  const ObjectCode& value() const;
+
+  std::optional<ObjectCode> code;
+  std::exception_ptr failure;
+};
+
+/// The earliest failure of a batch, with what became of all its programs.
+struct BatchError : CompileError {
+  BatchError(const CompileError& earliest, std::vector<CompileOutcome> all)
+      : CompileError(earliest), outcomes(std::move(all)) {}
+
+  std::vector<CompileOutcome> outcomes;
+};
+
+/// Compiles in worker processes, and returns the outcomes in order.
+std::vector<CompileOutcome> compile_each(std::span<const CompileJob> jobs,
+                                         const CompileAllOptions& options = {});
+
+/// The same, but throws once all have ended if any failed: `BatchError` if it did not compile.
 std::vector<ObjectCode> compile_all(std::span<const CompileJob> jobs,
                                     const CompileAllOptions& options = {});
 

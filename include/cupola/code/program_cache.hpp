@@ -70,13 +70,14 @@ class FileStreamProgramCache : public ProgramCache {
   static std::filesystem::path default_folder();
 
   const std::filesystem::path& folder() const noexcept { return folder_; }
-  /// The total size of the entries' files, which is what the limit applies to.
+  std::optional<std::size_t> max_size_bytes() const noexcept { return limit_; }
+  /// The total size of its entries and precompiled headers, which is what the limit applies to.
   std::size_t size_bytes() const;
 
   std::optional<std::string> read(std::string_view key) override;
   void write(std::string_view key, std::string_view value) override;
   bool erase(std::string_view key) override;
-  /// Removes entries only; other files in the folder stay.
+  /// Removes entries and precompiled headers; other files in the folder stay.
   void clear() override;
   std::size_t size() override;
 
@@ -89,6 +90,6 @@ class FileStreamProgramCache : public ProgramCache {
 
 /// The cache of modules and of the command line: up to 1 GiB in the default folder. Null if there
 /// is no such folder.
-std::shared_ptr<ProgramCache> default_cache();
+std::shared_ptr<FileStreamProgramCache> default_cache();
 
 }  // namespace cupola

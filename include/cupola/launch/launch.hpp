@@ -23,6 +23,10 @@ void launch(const Stream& stream, const LaunchConfig& config, const Kernel& kern
   launch(stream, config, kernel, Arguments{list});
 }
 
+/// The device that a launch on a default stream means: the current one, unless all the memory among
+/// the arguments is elsewhere.
+Device device_of(Arguments arguments);
+
 /// The parameter block that a launch would pass, after the same checks. Needs no driver.
 std::vector<std::byte> pack_arguments(const Signature& signature, Arguments arguments);
 

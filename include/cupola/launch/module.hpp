@@ -41,6 +41,7 @@ struct ModuleOptions {
   std::vector<std::string> instantiate{};
   /// Null for none.
   std::shared_ptr<ProgramCache> cache = default_cache();
+  bool uses_precompiled_headers = true;
 };
 
 /// A file of kernels, ready to be called.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -119,6 +120,10 @@ class FileStreamProgramCache(_NativeCache):
         native = _core.FileCache(path, _checked_limit(max_size_bytes))
         super().__init__(native)
         self.path: Path = native.path
+        self._max_size_bytes = max_size_bytes
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return partial(type(self), max_size_bytes=self._max_size_bytes), (self.path,)
 
 
 def make_program_cache_key(

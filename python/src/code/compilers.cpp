@@ -1,4 +1,5 @@
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/vector.h>
 #include <cupola/code/linker.hpp>
 #include <cupola/code/program.hpp>
@@ -82,17 +83,51 @@ ObjectCode compile(const ProgramObject& self, std::string_view target, const Nam
   }
 }
 
-std::vector<ObjectCode> compile_many(const nb::typed<nb::iterable, AnyObject>& programs,
-                                     std::string_view target, const AnyObject& cache,
-                                     std::optional<unsigned> workers,
-                                     std::optional<bool> progress) {
+/// The arguments that make the same program in another process, which may have no GPU of this kind.
+nb::tuple reduce_program(const ProgramObject& self) {
+  nb::dict fields;
+  for_each_option(self.options, [&]<class T>(const option::Description& option, const T& value) {
+    if (value != T{}) fields[to_str(option.name)] = value;
+  });
+  return nb::make_tuple(
+      nb::type<ProgramObject>(),
+      nb::make_tuple(to_bytes(self.source()), self.source_type() == SourceType::Cxx ? "c++" : "ptx",
+                     fields));
+}
+
+nb::list compile_on(nb::handle executor, std::vector<CompileJob>& jobs, std::string_view target,
+                    nb::handle cache) {
+  nb::list tasks;
+  for (CompileJob& job : jobs) {
+    if (job.options.arch.empty() && job.program.source_type() == SourceType::Cxx) {
+      job.options.arch = without_gil([] { return "sm_" + Device::current().arch(); });
+    }
+    tasks.append(
+        nb::make_tuple(ProgramObject{job.program, job.options}, job.request.name_expressions));
+  }
+  return nb::list{
+      package_attribute("cupola._batches", "compile_on")(executor, tasks, target, cache)};
+}
+
+nb::list compile_here(const std::vector<CompileJob>& jobs, const CompileAllOptions& options) {
+  nb::list results;
+  for (const CompileOutcome& outcome : without_gil([&] { return compile_each(jobs, options); })) {
+    results.append(outcome.code ? nb::cast(*outcome.code) : to_python_exception(outcome.failure));
+  }
+  return results;
+}
+
+nb::typed<nb::list, AnyObject> compile_many(const nb::typed<nb::iterable, AnyObject>& programs,
+                                            std::string_view target, const AnyObject& cache,
+                                            std::optional<unsigned> workers,
+                                            std::optional<bool> progress, const AnyObject& executor,
+                                            bool return_exceptions) {
   const auto native_cache = to_cache(cache);
   std::vector<CompileJob> jobs;
   for (const nb::handle item : programs) {
     const bool has_names = PyTuple_Check(item.ptr()) && nb::len(item) == 2;
-    const auto* program = instance_of<ProgramObject>(has_names ? item[0] : item);
-    if (!program) refuse_type("each program", "a Program, or one with its name expressions", item);
-    jobs.push_back({*program, program->options,
+    auto [program, options] = program_with_options(has_names ? item[0] : item);
+    jobs.push_back({std::move(program), std::move(options),
                     to_request(target, has_names ? nb::object{item[1]} : nb::tuple{})});
     jobs.back().request.cache = native_cache.get();
   }
@@ -100,8 +135,16 @@ std::vector<ObjectCode> compile_many(const nb::typed<nb::iterable, AnyObject>& p
   const auto notice_ctrl_c = [](std::size_t, std::size_t) {
     if (const WithGil gil; gil) check_signals();
   };
-  return without_gil(
-      [&] { return compile_all(jobs, {workers.value_or(0), progress, notice_ctrl_c}); });
+  nb::list results = executor.is_none()
+                         ? compile_here(jobs, {workers.value_or(0), progress, notice_ctrl_c})
+                         : compile_on(executor, jobs, target, cache);
+  for (const nb::handle result : results) {
+    if (return_exceptions || !PyExceptionInstance_Check(result.ptr())) continue;
+    result.attr("results") = results;
+    PyErr_SetObject(result.type().ptr(), result.ptr());
+    nb::raise_python_error();
+  }
+  return results;
 }
 
 std::optional<nb::bytes> cache_key(const ProgramObject& self, std::string_view target,
@@ -138,7 +181,7 @@ void bind_program(nb::module_& module) {
              const ProgramOptionsLike& given) {
             const SourceType type = to_source_type(std::move(code_type));
             ProgramOptions options = read_program_options(given);
-            if (options.name == "default_program") options.name.clear();
+            if (options.name.empty() || options.name == "default_program") options.name = path;
             return ProgramObject{without_gil([&] { return Program::from_file(path, type); }),
                                  std::move(options)};
           },
@@ -159,6 +202,7 @@ void bind_program(nb::module_& module) {
             return status ? std::optional{kNames[static_cast<int>(*status)]} : std::nullopt;
           },
           "What became of the precompiled header that the last compile was to make.")
+      .def("__reduce__", reduce_program)
       .def("__repr__", [backend](const ProgramObject& self) {
         return self.is_closed() ? nb::str("<Program closed>")
                                 : nb::str("<Program backend={!r}>").format(backend(self));
@@ -167,9 +211,14 @@ void bind_program(nb::module_& module) {
   module.def(
       "compile_all", compile_many, "programs"_a, "target_type"_a = "cubin", nb::kw_only(),
       "cache"_a = nb::none(), "max_workers"_a = nb::none(), "progress"_a = nb::none(),
-      "Compile on a thread pool, and return the results in order.\n\n"
+      "executor"_a = nb::none(), "return_exceptions"_a = false,
+      "Compile in worker processes, or on a concurrent.futures `executor`, and return the results "
+      "in order.\n\n"
       "Each item is a Program, or a pair of one and its name expressions. A counter is shown "
-      "if `progress` is true, or by default if stderr is a terminal.");
+      "if `progress` is true, or by default if stderr is a terminal. The earliest failure is "
+      "raised once all have ended, with every "
+      "program's code or exception in its `results`; with `return_exceptions` that list is "
+      "returned.");
 }
 
 void bind_linker(nb::module_& module) {
@@ -207,6 +256,12 @@ void bind_linker(nb::module_& module) {
 }
 
 }  // namespace
+
+std::pair<Program, ProgramOptions> program_with_options(nb::handle program) {
+  const auto* object = instance_of<ProgramObject>(program);
+  if (!object) refuse_type("each program", "a Program, or one with its name expressions", program);
+  return {*object, object->options};
+}
 
 ProgramOptions read_program_options(nb::handle options) {
   return read_table_options<ProgramOptions>(options);

@@ -2,7 +2,7 @@
 
 #include <initializer_list>
 
-#include <cupola/code/options.hpp>
+#include <cupola/code/program.hpp>
 #include <cupola/memory/copy.hpp>
 
 #include "core/binding.hpp"
@@ -66,6 +66,8 @@ CUPOLA_LOOSE_TYPE(StreamOptionsLike, "cupola._options.StreamOptions | dict[str, 
 CUPOLA_LOOSE_TYPE(EventOptionsLike, "cupola._options.EventOptions | dict[str, typing.Any]");
 CUPOLA_LOOSE_TYPE(CopyOptionsLike, "cupola._options.CopyOptions | dict[str, typing.Any]");
 
+/// Of a Python `Program`.
+std::pair<Program, ProgramOptions> program_with_options(nb::handle program);
 ProgramOptions read_program_options(nb::handle options);
 StreamOptions read_stream_options(nb::handle options);
 EventOptions read_event_options(nb::handle options);

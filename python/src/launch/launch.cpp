@@ -46,6 +46,7 @@ PyMethodDef launch_definition[] = {
 void bind_launch(nb::module_& module) {
   bind_launch_config(module);
   bind_module(module);
+  bind_tuning(module);
   module.def("use_default_types", PythonArguments::use_default_types);
   if (PyModule_AddFunctions(module.ptr(), launch_definition) != 0) nb::raise_python_error();
 }

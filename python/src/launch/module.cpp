@@ -76,7 +76,9 @@ BoundFunction bind_cover(const Function& self, const CountsLike& count,
 }
 
 [[gnu::hot]] void call(const BoundFunction& self, const nb::args& objects) {
-  const Stream stream = self.stream ? *self.stream : stream_of_arrays(items_of(objects));
+  const Stream stream = self.stream                   ? *self.stream
+                        : DefaultStreamScope::current ? *DefaultStreamScope::current
+                                                      : stream_of_arrays(items_of(objects));
   const PythonArguments arguments{self.function.name(), items_of(objects), &stream};
   without_gil([&] { launch(stream, self.config, self.function, arguments.view()); });
 }

@@ -14,9 +14,23 @@ struct BoundFunction {
   std::optional<Stream> stream;
 };
 
+/// While it lives, this thread's calls that name no stream go to this one.
+class DefaultStreamScope {
+ public:
+  explicit DefaultStreamScope(const Stream& stream) : outer_(std::exchange(current, &stream)) {}
+  DefaultStreamScope(const DefaultStreamScope&) = delete;
+  ~DefaultStreamScope() { current = outer_; }
+
+  static inline thread_local const Stream* current = nullptr;
+
+ private:
+  const Stream* outer_;
+};
+
 /// From the arguments of `cupola.load`.
 ModuleOptions read_module_options(nb::handle options, nb::handle instantiate, nb::handle cache);
 
 void bind_module(nb::module_& module);
+void bind_tuning(nb::module_& module);
 
 }  // namespace cupola::python

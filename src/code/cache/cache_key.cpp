@@ -9,9 +9,7 @@
 #include "core/hash.hpp"
 
 namespace cupola::detail {
-namespace {
 
-/// Whether the compile reads or writes files that a cache entry cannot stand for.
 bool touches_other_files(const ProgramOptions& options) {
   const auto reads_options_file = [](const std::string& flag) {
     return flag.find("-optf") != flag.npos || flag.find("-options-file") != flag.npos;
@@ -27,8 +25,6 @@ bool touches_other_files(const ProgramOptions& options) {
          !options.fdevice_time_trace.empty() ||
          std::ranges::any_of(options.ptxas_options, reads_options_file);
 }
-
-}  // namespace
 
 std::optional<std::string> key_of(const Compilation& compilation,
                                   std::optional<std::string_view> extra) {

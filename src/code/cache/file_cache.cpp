@@ -12,6 +12,7 @@
 
 #include <cupola/code/program_cache.hpp>
 
+#include "code/cache/cache_folder.hpp"
 #include "code/code_state.hpp"
 #include "core/container.hpp"
 #include "core/hash.hpp"
@@ -30,6 +31,7 @@ struct EntryFile {
   std::pair<time_t, long> last_use;
   std::size_t size;
   fs::path path;
+  bool is_header;
 };
 
 std::vector<EntryFile> list_entries(const fs::path& folder) {
@@ -37,10 +39,13 @@ std::vector<EntryFile> list_entries(const fs::path& folder) {
   std::error_code absent;
   for (const auto& file : fs::directory_iterator{folder, absent}) {
     struct stat status{};
-    if (file.path().native().ends_with(kEntrySuffix) && ::stat(file.path().c_str(), &status) == 0) {
+    const bool is_header = file.path().native().ends_with(detail::kHeaderSuffix);
+    if ((is_header || file.path().native().ends_with(kEntrySuffix)) &&
+        ::stat(file.path().c_str(), &status) == 0) {
       entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
                          static_cast<std::size_t>(status.st_size),
-                         file.path()});
+                         file.path(),
+                         is_header});
     }
   }
   return entries;
@@ -61,8 +66,7 @@ void mark_used(const Descriptor& file) {
 }
 
 /// Removes entries, used longest ago first, until at most `room` bytes remain. Returns how many do.
-std::size_t evict(const fs::path& folder, std::size_t room) {
-  std::vector<EntryFile> entries = list_entries(folder);
+std::size_t evict(std::vector<EntryFile> entries, std::size_t room) {
   std::size_t total = total_size(entries);
   if (total <= room) return total;
   std::ranges::sort(entries, {}, &EntryFile::last_use);
@@ -72,14 +76,6 @@ std::size_t evict(const fs::path& folder, std::size_t room) {
     if (::unlink(entries[i].path.c_str()) == 0 || errno == ENOENT) total -= entries[i].size;
   }
   return total;
-}
-
-/// Entries are code that gets run, so others must not be able to add any. The ledger reports a
-/// failure.
-void create_private_folders(const fs::path& folder) {
-  if (::mkdir(folder.c_str(), S_IRWXU) == 0 || errno != ENOENT) return;
-  create_private_folders(folder.parent_path());
-  ::mkdir(folder.c_str(), S_IRWXU);
 }
 
 class Ledger {
@@ -118,6 +114,25 @@ class Ledger {
 };
 
 }  // namespace
+
+void detail::make_cache_folder(const fs::path& folder) {
+  if (::mkdir(folder.c_str(), S_IRWXU) == 0 || errno != ENOENT) return;
+  make_cache_folder(folder.parent_path());
+  ::mkdir(folder.c_str(), S_IRWXU);
+}
+
+void detail::admit_header(const fs::path& incoming, const fs::path& file, std::size_t limit) {
+  // Headers push each other out, so that a few large ones cannot empty the cache of its code.
+  const std::size_t share = limit / 4 * 3;
+  if (fs::file_size(incoming) > share) fs::resize_file(incoming, 0);
+  const std::size_t size = fs::file_size(incoming);
+  const Ledger ledger{file.parent_path()};
+  std::vector<EntryFile> headers = list_entries(file.parent_path());
+  std::erase_if(headers, [](const EntryFile& each) { return !each.is_header; });
+  evict(std::move(headers), share - size);
+  ledger.set_total(evict(list_entries(file.parent_path()), limit - size) + size);
+  fs::rename(incoming, file);
+}
 
 FileStreamProgramCache::FileStreamProgramCache(const fs::path& folder, ProgramCacheOptions options)
     : limit_(options.max_size_bytes) {
@@ -161,13 +176,13 @@ void FileStreamProgramCache::write(std::string_view key, std::string_view value)
   const std::string path = path_of(key);
   const std::size_t limit = limit_.value_or(SIZE_MAX);
 
-  create_private_folders(folder_);
+  detail::make_cache_folder(folder_);
   const Ledger ledger{folder_};
   std::optional<std::size_t> total = ledger.total();
   if (!total || bytes.size() > limit || *total > limit - bytes.size()) {
     ::unlink(path.c_str());
     if (bytes.size() > limit) return;
-    total = evict(folder_, limit - bytes.size());
+    total = evict(list_entries(folder_), limit - bytes.size());
   }
   // Counted first, so that a writer killed from here on leaves the ledger too high, never too low.
   ledger.set_total(*total + bytes.size());
@@ -194,6 +209,7 @@ bool FileStreamProgramCache::erase(std::string_view key) {
 }
 
 void FileStreamProgramCache::clear() {
+  ::unlink((folder_ / detail::kIncomingHeader).c_str());
   for (const EntryFile& entry : list_entries(folder_)) {
     if (::unlink(entry.path.c_str()) != 0 && errno != ENOENT) {
       detail::fail_with_errno("remove", entry.path.native());
@@ -201,7 +217,9 @@ void FileStreamProgramCache::clear() {
   }
 }
 
-std::size_t FileStreamProgramCache::size() { return list_entries(folder_).size(); }
+std::size_t FileStreamProgramCache::size() {
+  return std::ranges::count(list_entries(folder_), false, &EntryFile::is_header);
+}
 
 std::size_t FileStreamProgramCache::size_bytes() const { return total_size(list_entries(folder_)); }
 

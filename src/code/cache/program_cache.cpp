@@ -23,7 +23,7 @@ std::optional<ObjectCode> decode_compiled(std::string_view bytes) {
 
 }  // namespace
 
-std::shared_ptr<ProgramCache> default_cache() {
+std::shared_ptr<FileStreamProgramCache> default_cache() {
   try {
     return std::make_shared<FileStreamProgramCache>(FileStreamProgramCache::default_folder(),
                                                     ProgramCacheOptions{std::size_t{1} << 30});

@@ -7,6 +7,7 @@
 #include "code/compile/flags.hpp"
 #include "code/compile/passes.hpp"
 #include "core/failure.hpp"
+#include "core/profiler_range.hpp"
 
 namespace cupola::detail {
 namespace {
@@ -83,6 +84,7 @@ Compiled compile_with_either(const CacheSlot& with_nvrtc, Compilation for_nvcc) 
 }  // namespace
 
 Compiled compile(const Compilation& compilation) {
+  const ProfilerRange range{"compile", compilation.options.name.c_str()};
   const CacheSlot slot{compilation};
   if (auto hit = slot.find()) return {*hit};
   const bool may_use_either =

@@ -47,6 +47,9 @@ Compiled compile(const Compilation& compilation);
 /// C++ to code with exact signatures, by `compilation.compiler` and with no cache.
 Compiled compile_cxx(const Compilation& compilation);
 
+/// Whether the compile reads or writes files that a cache entry cannot stand for.
+bool touches_other_files(const ProgramOptions& options);
+
 /// See `Program::cache_key`.
 std::optional<std::string> key_of(const Compilation& compilation,
                                   std::optional<std::string_view> extra = {});

@@ -36,6 +36,7 @@ struct ToolkitReach {
   /// By their first component, so that one look rules out all of "cuda/...".
   std::map<std::string, std::set<std::string>> names;
   std::set<std::string> computed;
+  std::set<fs::path> files;
 };
 
 class ToolkitIndex {
@@ -46,14 +47,27 @@ class ToolkitIndex {
     return reaches_.at(name);
   }
 
+  bool mentions(const std::string& header, const std::string& word) {
+    const ToolkitReach& reach = reach_of(header);
+    const std::lock_guard lock{mutex_};
+    const auto [known, is_new] = mentions_.try_emplace({header, word}, true);
+    if (is_new) {
+      known->second = std::ranges::any_of(reach.files, [&](const fs::path& path) {
+        const std::string text = read_file(path, kLargestSource);
+        return find_word(text, word) != text.npos &&
+               find_word(without_comments(text), word) != text.npos;
+      });
+    }
+    return known->second;
+  }
+
  private:
   ToolkitReach explore(const std::string& first) {
     ToolkitReach reach;
-    std::set<fs::path> seen;
     std::vector<fs::path> pending;
     const auto follow = [&](const fs::path& path) {
       const bool exists = files_.contains(path.lexically_normal()) || is_header(path);
-      if (exists && seen.insert(path.lexically_normal()).second) {
+      if (exists && reach.files.insert(path.lexically_normal()).second) {
         pending.push_back(path.lexically_normal());
       }
       return exists;
@@ -79,6 +93,7 @@ class ToolkitIndex {
   std::mutex mutex_;
   std::map<fs::path, Directives> files_;
   std::map<std::string, ToolkitReach> reaches_;
+  std::map<std::pair<std::string, std::string>, bool> mentions_;
 };
 
 class Scanner {
@@ -294,6 +309,10 @@ class Scanner {
 
 HeaderScan scan_headers(const Compilation& compilation, ScanPurpose purpose) {
   return Scanner{compilation, purpose}.run();
+}
+
+bool toolkit_header_mentions(const std::string& header, const std::string& word) {
+  return immortal<ToolkitIndex>().mentions(header, word);
 }
 
 std::string users_code(const Compilation& compilation, const HeaderScan& scan) {

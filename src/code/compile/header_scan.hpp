@@ -48,6 +48,9 @@ enum class ScanPurpose { Compiling, CacheKey };
 
 HeaderScan scan_headers(const Compilation& compilation, ScanPurpose purpose);
 
+/// Whether one of the toolkit's headers, or any that it could include, has `word` in its code.
+bool toolkit_header_mentions(const std::string& header, const std::string& word);
+
 /// The source and the user's headers, with no comments.
 std::string users_code(const Compilation& compilation, const HeaderScan& scan);
 

@@ -5,6 +5,7 @@
 #include "code/compile/clean_headers.hpp"
 #include "code/compile/flags.hpp"
 #include "code/compile/passes.hpp"
+#include "code/precompiled/header_files.hpp"
 #include "core/failure.hpp"
 #include "core/process.hpp"
 
@@ -99,43 +100,54 @@ NvrtcProgram create_nvrtc_program(const std::string& source, const std::string& 
           }};
 }
 
-PassOutput run_nvrtc(const Compilation& compilation, const HeaderScan& headers, const Pass& pass) {
+NvrtcResult run_here(const NvrtcJob& job) {
   const Nvrtc& api = nvrtc();
-  const std::string& name = compilation.options.name;
-  // NVRTC takes a header from memory in place of the file of that name.
-  CleanFiles files = clean_files(compilation, headers,
-                                 [](const UserHeader& header, std::size_t) { return header.path; });
-  files.source += compilation.epilogue + pass.epilogue;
-  PassOutput output{.program = create_nvrtc_program(files.source, name, files.headers)};
+  NvrtcResult result{
+      .output = {.program = create_nvrtc_program(job.source, job.name, job.headers)}};
+  PassOutput& output = result.output;
   nvrtcProgram program = output.program.get();
-  for (const std::string& expression : pass.expressions) {
+  for (const std::string& expression : job.expressions) {
     check(api.nvrtcAddNameExpression(program, expression.c_str()), "nvrtcAddNameExpression");
   }
-
-  const std::vector<std::string> flags = nvrtc_flags(compilation, pass);
-  const nvrtcResult status =
-      api.nvrtcCompileProgram(program, static_cast<int>(flags.size()), c_strings(flags).data());
+  result.status = api.nvrtcCompileProgram(program, static_cast<int>(job.flags.size()),
+                                          c_strings(job.flags).data());
   output.log =
       without_terminator(nvrtc_output(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog));
-  if (status != NVRTC_SUCCESS) {
-    throw CompileError(
-        fmt::format("{} did not compile ({}):\n{}{}", name, api.nvrtcGetErrorString(status),
-                    output.log, advice_on_log(output.log)),
-        {ErrorDomain::Nvrtc, status, "nvrtcCompileProgram", output.log});
-  }
+  if (result.status != NVRTC_SUCCESS) return result;
 
-  for (const std::string& expression : pass.expressions) {
+  for (const std::string& expression : job.expressions) {
     const char* symbol = nullptr;
     check(api.nvrtcGetLoweredName(program, expression.c_str(), &symbol), "nvrtcGetLoweredName");
     output.symbols.emplace_back(symbol);
   }
-  if (!pass.target) return output;
+  if (!job.target) return result;
   output.ptx = without_terminator(nvrtc_output(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX));
-  output.code = pass.target == CodeType::Ptx ? output.ptx
-                : pass.target == CodeType::Cubin
+  output.code = job.target == CodeType::Ptx ? output.ptx
+                : job.target == CodeType::Cubin
                     ? nvrtc_output(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
                     : nvrtc_output(program, api.nvrtcGetLTOIRSize, api.nvrtcGetLTOIR);
-  return output;
+  return result;
+}
+
+PassOutput run_nvrtc(const Compilation& compilation, const HeaderScan& headers, const Pass& pass) {
+  const std::string& name = compilation.options.name;
+  // NVRTC takes a header from memory in place of the file of that name.
+  CleanFiles files = clean_files(compilation, headers,
+                                 [](const UserHeader& header, std::size_t) { return header.path; });
+  const NvrtcJob job{std::move(files.source) + compilation.epilogue + pass.epilogue,
+                     name,
+                     std::move(files.headers),
+                     pass.expressions,
+                     nvrtc_flags(compilation, pass),
+                     pass.target};
+  auto [status, output] = run_job(compilation, headers, job);
+  if (status != NVRTC_SUCCESS) {
+    throw CompileError(fmt::format("{} did not compile ({}):\n{}{}", name,
+                                   nvrtc().nvrtcGetErrorString(static_cast<nvrtcResult>(status)),
+                                   output.log, advice_on_log(output.log)),
+                       {ErrorDomain::Nvrtc, status, "nvrtcCompileProgram", output.log});
+  }
+  return std::move(output);
 }
 
 PchStatus pch_status_of(const NvrtcProgram& program) {

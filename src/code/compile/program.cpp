@@ -124,6 +124,8 @@ std::optional<std::string> Program::cache_key(const ProgramOptions& options,
   return key_of(detail::resolve(*this, options, request), extra);
 }
 
+const std::string& Program::source() const { return state_of(*this).source; }
+
 SourceType Program::source_type() const { return state_of(*this).type; }
 
 std::optional<PchStatus> Program::pch_status() const {

@@ -43,6 +43,10 @@ std::string advice_to_instantiate(std::vector<std::string> expressions) {
 
 }  // namespace
 
+std::string own_target(Device device) {
+  return "sm_" + device.arch() + (std::stoi(device.arch()) >= 90 ? "a" : "");
+}
+
 ModuleBuild::ModuleBuild(Program program, ModuleOptions options)
     : program_(std::move(program)),
       options_(std::move(options)),
@@ -50,8 +54,9 @@ ModuleBuild::ModuleBuild(Program program, ModuleOptions options)
 
 Compilation ModuleBuild::compilation(CodeType target, std::vector<std::string> expressions,
                                      std::string epilogue) const {
-  Compilation result =
-      resolve(*program_, options_.compile, {target, std::move(expressions), options_.cache.get()});
+  Compilation result = resolve(
+      *program_, options_.compile,
+      {target, std::move(expressions), options_.cache.get(), options_.uses_precompiled_headers});
   result.epilogue = std::move(epilogue);
   return result;
 }

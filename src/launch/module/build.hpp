@@ -9,6 +9,9 @@
 
 namespace cupola::detail {
 
+/// The target that has all of a GPU's instructions, such as sm_90a.
+std::string own_target(Device device);
+
 /// A module's source, compiled for one target. The module's mutex guards it.
 ///
 /// Code that has been loaded cannot grow, so a template that is first called later gets a library

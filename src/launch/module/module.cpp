@@ -58,11 +58,6 @@ struct ModuleState {
     return builds.try_emplace(arch, *program, std::move(targeted)).first->second;
   }
 
-  /// The code runs on this GPU alone, so it may use the instructions that no other has.
-  static std::string own_target(Device device) {
-    return "sm_" + device.arch() + (std::stoi(device.arch()) >= 90 ? "a" : "");
-  }
-
   std::optional<Program> program;
   ModuleOptions options{.cache = nullptr};
 

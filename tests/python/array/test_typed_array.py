@@ -51,3 +51,13 @@ def test_what_is_no_plain_memory_is_refused(device):
         cc.Array(1, ">f4")
     with pytest.raises(ValueError, match="negative"):
         cc.Array(-1, "f4")
+
+
+def test_ordering_needs_no_current_context(device, python):
+    script = """
+        import cupola as cc
+        array = cc.Array(1, "int32")
+        cc.Module("__global__ void k(int* x) { *x = 7; }").k[1, 1, cc.Device().create_stream()](array)
+        print(array.to_host())
+    """
+    assert python(script) == "[7]\n"

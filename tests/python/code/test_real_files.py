@@ -12,8 +12,39 @@ from helpers import ONE, download, upload
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 COMPILERS = ["nvrtc", pytest.param("nvcc", marks=needs_nvcc)]
 
-C_HEADERS = ["assert", "float", "inttypes", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string", "time"]
-CXX_HEADERS = ["algorithm", "array", "bit", "complex", "functional", "initializer_list", "limits", "new", "numbers", "numeric", "optional", "span", "tuple", "type_traits", "utility", "cuda.h", "cuda_runtime.h", "stdbool.h"]
+C_HEADERS = [
+    "assert",
+    "float",
+    "inttypes",
+    "limits",
+    "math",
+    "stddef",
+    "stdint",
+    "stdio",
+    "stdlib",
+    "string",
+    "time",
+]
+CXX_HEADERS = [
+    "algorithm",
+    "array",
+    "bit",
+    "complex",
+    "functional",
+    "initializer_list",
+    "limits",
+    "new",
+    "numbers",
+    "numeric",
+    "optional",
+    "span",
+    "tuple",
+    "type_traits",
+    "utility",
+    "cuda.h",
+    "cuda_runtime.h",
+    "stdbool.h",
+]
 
 
 def compiled(source, target="cubin", names=(), **options):

@@ -1,0 +1,4 @@
+#pragma once
+
+#include <cupola/tuning/benchmark.hpp>
+#include <cupola/tuning/tune.hpp>

@@ -30,13 +30,13 @@ template <class T>
 concept Enumeration = requires(T member) { enumeration_name(member); };
 
 template <Enumeration Enum>
-std::span<const Enumerator> enumerators() {
+inline std::span<const Enumerator> enumerators() {
   return enumerators(enumeration_name(Enum{}));
 }
 
 /// "unknown" for a value that is newer than this library.
 template <Enumeration Enum>
-std::string_view name_of(Enum member) {
+inline std::string_view name_of(Enum member) {
   for (const Enumerator& each : enumerators<Enum>()) {
     if (each.value == static_cast<std::int64_t>(member)) return each.name;
   }

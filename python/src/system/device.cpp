@@ -1,6 +1,6 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
-#include <cupola/system/cuda.hpp>
+#include <cupola/system.hpp>
 #include <cupola/system/driver.hpp>
 #include <cupola/system/health.hpp>
 

@@ -60,7 +60,7 @@ sanitize-python: build
 	for sanitizer in address,undefined thread; do \
 	  folder=$(BUILD)-$${sanitizer%,*} && \
 	  $(CONFIGURE) -B $$folder -DCUPOLA_SANITIZE=$$sanitizer -DCUPOLA_BUILD_PYTHON=ON && \
-	  cmake --build $$folder --parallel $(shell nproc) --target _core cupola_sim_driver cupola_sim_nvml && \
+	  cmake --build $$folder --parallel $(shell nproc) --target _core cupola_sim_driver cupola_sim_keep_ptx cupola_sim_nvml && \
 	  scripts/sanitized-pytest $$folder || exit; \
 	done
 

@@ -159,13 +159,18 @@ class Bench {
   void compare(std::string_view name, const ptx::Launch& launch, const std::function<void()>& plain,
                std::span<const float> result, const float* expected) {
     uint64_t count = 0;
-    const double simulated = median_seconds(CLOCK_THREAD_CPUTIME_ID, [&] { count = run(launch); });
+    ptx::Launch unchecked = launch;
+    unchecked.checks = false;
+    const double checked = median_seconds(CLOCK_THREAD_CPUTIME_ID, [&] { count = run(launch); });
+    const double simulated = median_seconds(CLOCK_THREAD_CPUTIME_ID, [&] { run(unchecked); });
     const double native = median_seconds(CLOCK_THREAD_CPUTIME_ID, plain);
+    for (int i = 0; i < kRepeats; ++i) plain();  // As often as the kernel, whose runs add up.
     if (!std::equal(result.begin(), result.end(), expected)) {
       throw std::runtime_error(fmt::format("{} and the plain loop disagree", name));
     }
-    fmt::print("{}: {:.0f} million thread-instructions a second; {:.1f} ms, plain C++ {:.1f} ms\n",
-               name, 1e-6 * count / simulated, 1e3 * simulated, 1e3 * native);
+    fmt::print(
+        "{}: {} thread-instructions; {:.1f} ms, with checks {:.1f} ms, plain C++ {:.1f} ms\n", name,
+        count, 1e3 * simulated, 1e3 * checked, 1e3 * native);
   }
 
   ptx::Module module_;

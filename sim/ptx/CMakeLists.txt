@@ -2,7 +2,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(cupola_sim_ptx STATIC ${sources})
 target_include_directories(cupola_sim_ptx PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
-target_link_libraries(cupola_sim_ptx PRIVATE cupola_fmt Threads::Threads)
+target_link_libraries(cupola_sim_ptx PRIVATE cupola_compression cupola_fmt Threads::Threads)
 # Each PTX instruction rounds once, so the host must not fuse what the kernel keeps apart.
 target_compile_options(cupola_sim_ptx PRIVATE -ffp-contract=off -fno-math-errno)
 set_target_properties(cupola_sim_ptx PROPERTIES CXX_VISIBILITY_PRESET hidden)

@@ -5,7 +5,7 @@
 #include <new>
 #include <thread>
 
-#include "ptx/exec/block.hpp"
+#include "ptx/exec/cluster.hpp"
 #include "ptx/exec/grid.hpp"
 #include "ptx/exec/pool.hpp"
 
@@ -32,7 +32,7 @@ class DefaultFloatingPoint {
   std::fenv_t saved_{};
 };
 
-/// One host thread's share of a launch. It runs one block at a time, and takes on more only while
+/// One host thread's share of a launch. It runs one cluster at a time, and takes on more only while
 /// those that it has are polling.
 class Worker {
  public:
@@ -50,28 +50,29 @@ class Worker {
     } catch (const std::bad_alloc&) {
       grid_.fail({.kind = Fault::Kind::kOutOfMemory, .message = "the host is out of memory"});
     }
+    mappings_.flush();
     grid_.thread_instructions += std::exchange(instructions_, 0);
     return within_budget;
   }
 
  private:
   bool admit() {
-    const std::optional<uint64_t> index = grid_.claim_block();
+    const std::optional<uint64_t> index = grid_.claim_cluster();
     if (!index) return false;
-    resident_.push_back(spare_ ? std::move(spare_) : std::make_unique<Block>(grid_, mappings_));
+    resident_.push_back(spare_ ? std::move(spare_) : std::make_unique<Cluster>(grid_, mappings_));
     resident_.back()->start(*index);
     return true;
   }
 
   void run_round() {
     bool polling = false;
-    for (std::unique_ptr<Block>& block : resident_) {
-      const Block::Status status = block->run();
-      instructions_ += block->take_instruction_count();
+    for (std::unique_ptr<Cluster>& cluster : resident_) {
+      const Block::Status status = cluster->run();
+      instructions_ += cluster->take_instruction_count();
       polling |= status == Block::Status::kPolling;
       if (status == Block::Status::kFinished) {
         grid_.note_finished_block();
-        spare_ = std::move(block);
+        spare_ = std::move(cluster);
         polling_rounds_ = 0;
       }
     }
@@ -97,8 +98,8 @@ class Worker {
 
   Grid& grid_;
   MappingCache mappings_;
-  std::vector<std::unique_ptr<Block>> resident_;
-  std::unique_ptr<Block> spare_;
+  std::vector<std::unique_ptr<Cluster>> resident_;
+  std::unique_ptr<Cluster> spare_;
   uint64_t instructions_ = 0;
   unsigned polling_rounds_ = 0;
 };
@@ -106,12 +107,15 @@ class Worker {
 }  // namespace
 
 Outcome run(const Module& module, const Launch& launch, Environment& environment) {
+  if (const auto& refusal = module.kernels()[launch.kernel].refusal) {
+    return {.fault = Fault{.kind = Fault::Kind::kIllegalInstruction, .message = *refusal}};
+  }
   Grid grid{module.program(), launch, environment};
   Worker worker{grid};
   if (!worker.work(kWorkWorthSharing)) {
     const unsigned workers = launch.workers != 0 ? launch.workers : available_cores();
     const Assistance assistance{
-        static_cast<unsigned>(std::min<uint64_t>(workers - 1, grid.unclaimed_blocks())),
+        static_cast<unsigned>(std::min<uint64_t>(workers - 1, grid.unclaimed_clusters())),
         [&grid] { Worker{grid}.work(); }};
     worker.work();
   }

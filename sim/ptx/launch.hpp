@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ptx/module.hpp"
 
@@ -18,6 +19,14 @@ namespace cupola::sim::ptx {
 inline constexpr uint64_t kReservedBegin = 0xF000'0000'0000;
 inline constexpr uint64_t kReservedEnd = 0xF400'0000'0000;
 
+enum WordState : uint8_t {
+  kNeverWritten,
+  kWritten,
+  /// Updated in place without having been written, as by a launch that only warms up. That is a
+  /// fault once the value is used.
+  kUndefined,
+};
+
 /// One allocation, as a kernel sees it.
 struct Mapping {
   uint64_t address = 0;
@@ -26,6 +35,16 @@ struct Mapping {
   bool writable = true;
   /// Keeps `host` valid while the mapping is cached, should the allocation be freed meanwhile.
   std::shared_ptr<const void> owner;
+  /// For each 4 bytes, a `WordState`; null if all  have been written, or if nobody knows.
+  std::shared_ptr<uint8_t> written;
+};
+
+/// Addresses that a launch has surely touched.
+struct Span {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint32_t site = 0;
+  bool is_write = false;
 };
 
 /// What a running kernel needs from the driver. Called from several threads at once.
@@ -38,6 +57,9 @@ class Environment {
   virtual std::optional<Mapping> find(uint64_t address) = 0;
   /// Ends a fault's message: "4 bytes past the end of the 400-byte allocation at 0x7000".
   virtual std::string describe(uint64_t address) = 0;
+
+  /// Says who first left a word of this allocation `kUndefined`.
+  virtual void blame_undefined(uint64_t /*address*/, std::string /*place*/) {}
 
   /// Device-side `malloc`: 16-byte aligned, or 0 when the heap is full.
   virtual uint64_t allocate(uint64_t size) = 0;
@@ -57,6 +79,7 @@ struct Launch {
   size_t kernel = 0;  ///< An index into `Module::kernels()`.
   Dim3 grid{1, 1, 1};
   Dim3 block{1, 1, 1};
+  std::optional<Dim3> cluster;  ///< It divides `grid`.
   uint32_t dynamic_shared_bytes = 0;
   std::span<const std::byte> parameters;  ///< Laid out as `KernelInfo::parameters` says.
   std::span<const uint64_t> globals;      ///< As for `Module::initialize_global`.
@@ -67,6 +90,8 @@ struct Launch {
   const std::atomic<bool>* cancel = nullptr;
   /// The most host threads to use, the caller included; 0 means one per core.
   unsigned workers = 0;
+  /// Look for races, reads of memory that was never written, and overruns of shared arrays.
+  bool checks = true;
 };
 
 struct Fault {
@@ -80,6 +105,8 @@ struct Fault {
     kAssert,
     kTrap,
     kDeadlock,  ///< A barrier that can never complete.
+    kRace,
+    kUndefinedValue,
     kOutOfMemory,
     kCancelled,
   };
@@ -89,12 +116,16 @@ struct Fault {
   Dim3 block{};
   Dim3 thread{};
   uint64_t address = 0;
-  std::string message;  ///< Says all of the above, and the line of PTX.
+  std::string message;  ///< Says all of the above, and the line of source or of PTX.
 };
 
 struct Outcome {
   std::optional<Fault> fault;
   uint64_t thread_instructions = 0;
+  /// A sample of its plain accesses to global memory, if it was checked.
+  std::vector<Span> spans;
+  /// Whether it read flags, through which it may have waited for another stream or for the host.
+  bool has_polled = false;
 };
 
 /// Runs a kernel to its end. The calling thread executes blocks itself, helped by a shared pool,

@@ -22,6 +22,8 @@ inline constexpr uint32_t kMaxConstBytes = 64 << 10;
 inline constexpr uint32_t kMaxStaticSharedBytes = 227 << 10;
 inline constexpr uint32_t kMaxStackBytes = 512 << 10;
 inline constexpr uint32_t kBarriers = 16;
+/// Where a kernel's parameters start in their constant bank, from whose start they are aligned.
+inline constexpr uint32_t kParameterBankOffset = 0x210;
 
 inline constexpr uint32_t kMaxCallDepth = 1024;
 

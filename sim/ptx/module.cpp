@@ -1,5 +1,7 @@
 #include "ptx/module.hpp"
 
+#include <cxxabi.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -16,10 +18,36 @@ Module Module::load(const void* image, LoadOptions options) {
 
 Module Module::load(std::span<const std::byte> image, LoadOptions options) {
   // Symbols are views of the text, so every unit outlives the linker.
-  const std::vector<Unit> units = extract_ptx(image, options);
+  std::vector<Unit> units = extract_ptx(image, options);
   Linker linker;
-  for (const Unit& unit : units) parse_unit(unit, options, linker);
+  for (Unit& unit : units) {
+    parse_unit(unit, options, linker);
+    if (!unit.is_from_cubin && unit.text.find(".file") != std::string::npos)
+      unit.lines.ptx = unit.text;
+    linker.end_unit(std::move(unit.lines));
+  }
   return Module{linker.finish()};
+}
+
+std::string Program::place_of(const Function& function, int line) const {
+  std::string place = sources[function.unit].find(function.name, line);
+  return place.empty() ? "PTX line " + std::to_string(line) : place;
+}
+
+std::string Program::place_of(uint32_t site) const {
+  if (site == 0) return "an unknown line";
+  return place_of(functions[sites[site].function], sites[site].line);
+}
+
+std::string Module::place_of(uint32_t site) const { return program_->place_of(site); }
+
+std::string demangled(const std::string& symbol) {
+  // A short symbol can expand without bound, and a long name helps nobody.
+  constexpr size_t kLongestSymbol = 600;
+  if (!symbol.starts_with("_Z") || symbol.size() > kLongestSymbol) return symbol;
+  const std::unique_ptr<char, void (*)(void*)> name{
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free};
+  return name ? name.get() : symbol;
 }
 
 std::span<const KernelInfo> Module::kernels() const { return program_->kernel_infos; }

@@ -56,9 +56,12 @@ struct KernelInfo {
   std::optional<Dim3> required_threads;  ///< `.reqntid`
   std::optional<Dim3> required_cluster;  ///< `.reqnctapercluster`
   bool explicit_cluster = false;
+  bool grid_counts_clusters = false;  ///< `.blocksareclusters`
   uint32_t max_cluster_rank = 0;
   int ptx_version = 0;  ///< 90 for `.version 9.0`.
   int target = 0;       ///< 75 for `.target sm_75`.
+  /// Why it cannot be launched: it uses something that the simulator lacks.
+  std::optional<std::string> refusal;
 };
 
 /// A variable in the global or the constant state space.
@@ -75,6 +78,8 @@ struct GlobalInfo {
 
 struct LoadOptions {
   int compute_capability = 90;
+  /// Also runs the PTX in cubins that the device itself could not run.
+  bool takes_older_cubins = false;
 };
 
 struct Program;
@@ -96,6 +101,9 @@ class Module {
   void initialize_global(size_t index, std::span<const uint64_t> addresses,
                          std::span<std::byte> storage) const;
 
+  /// The source file and line of a `Span::site`.
+  std::string place_of(uint32_t site) const;
+
   const Program& program() const { return *program_; }
 
  private:
@@ -103,6 +111,12 @@ class Module {
 
   std::shared_ptr<const Program> program_;
 };
+
+/// One image that loads as all of `images` linked together.
+std::string bundle_images(std::span<const std::string> images);
+
+/// "scale<float>(float*)" for a C++ symbol, and anything else as it is.
+std::string demangled(const std::string& symbol);
 
 /// The length of the image at `image`, with the NUL that ends PTX text. Throws LoadError.
 size_t image_size(const void* image);

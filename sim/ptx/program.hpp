@@ -6,11 +6,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "ptx/launch.hpp"
+#include "ptx/load/source_lines.hpp"
 #include "ptx/types.hpp"
 
 namespace cupola::sim::ptx {
@@ -27,6 +29,8 @@ inline constexpr uint64_t kFunctionSpacing = 16;
 
 /// As on hardware, shared variables follow a kilobyte that belongs to the system.
 inline constexpr uint32_t kSharedBase = 1024;
+/// The address of another block's shared memory has that block's rank, plus one, from this bit up.
+inline constexpr unsigned kRankShift = 24;
 /// A kernel's parameters start here. Lower parameter addresses are a function's, on the stack.
 inline constexpr uint32_t kKernelParamBase = 1 << 30;
 
@@ -57,6 +61,35 @@ struct Modes {
   bool xorsign : 1 = false;
   bool integral : 1 = false;  ///< `.rni` and its kin.
   bool short_address : 1 = false;
+  bool ordered : 1 = false;  ///< An access that is meant to be seen by other threads.
+  bool is_volatile : 1 = false;
+  bool is_stored_next : 1 =
+      false;  ///< A load whose value goes into the next store, with no branch between.
+  bool rewrites : 1 = false;     ///< A store to an address that the function has just loaded.
+  bool accumulates : 1 = false;  ///< And of a value that was computed from that load.
+};
+
+/// What an instruction does with values, for the checks that follow undefined ones.
+enum class Flow : uint8_t {
+  kOther,  ///< Its results count as defined.
+  kCopy,
+  kCompute,
+  kSelect,
+  kShuffle,
+  kLoad,
+  kStore,
+};
+
+/// Operands of any number. Such registers are never packed, so results may arrive late.
+struct OperandList {
+  std::vector<Operand> results;
+  std::vector<Operand> sources;
+};
+
+/// A statement that a report may name.
+struct Site {
+  uint32_t function = 0;
+  int line = 0;
 };
 
 class Warp;
@@ -75,8 +108,12 @@ struct Instruction {
   /// An address's offset, or an index into a table of the function or the program.
   uint64_t immediate = 0;
   Operand guard = kNoOperand;
+  uint32_t list = 0;  ///< An index into `Function::lists`, for those that have one.
+  uint32_t site = 0;  ///< An index into `Program::sites`, for those that access memory or shuffle.
   Modes modes;
+  Flow flow = Flow::kOther;
   uint8_t results = 0;
+  uint8_t unread = 0;  ///< A bit for each result that nothing reads.
   bool guard_negated = false;
   /// False for the extra steps that some statements decode into.
   bool counted = false;
@@ -111,10 +148,14 @@ struct Function {
   int line = 0;
   bool is_kernel = false;
   bool address_taken = false;
+  uint32_t unit = 0;
+  /// Why it cannot run: it uses something that the simulator lacks.
+  std::optional<std::string> refusal;
   Signature signature;
   std::vector<Instruction> code;  ///< Empty until the function is defined.
   std::vector<uint32_t> branch_targets;
   std::vector<CallSite> calls;
+  std::vector<OperandList> lists;
   std::vector<uint32_t> shared_variables;  ///< Those that it names.
   uint32_t registers = 0;
   uint32_t frame_bytes = 0;
@@ -137,10 +178,18 @@ struct InitialValue {
   std::vector<Relocation> relocations;
 };
 
+/// Unused shared memory after a variable, where an overrun is caught.
+struct Gap {
+  uint32_t begin = 0;
+  uint32_t end = 0;
+  std::string variable;
+};
+
 struct Kernel {
   uint32_t function = 0;
   std::unordered_map<uint32_t, uint32_t> shared_addresses;  ///< By variable.
   uint32_t dynamic_shared_address = kSharedBase;
+  std::vector<Gap> gaps;
 };
 
 struct Program {
@@ -150,7 +199,13 @@ struct Program {
   std::vector<Kernel> kernels;
   std::vector<GlobalInfo> globals;
   std::vector<InitialValue> initial_values;
+  std::vector<Site> sites{Site{}};
+  std::vector<SourceLines> sources;  ///< By unit.
   bool uses_reserved_shared = false;
+
+  /// Such as "scan.cu:12", or "PTX line 80" for code without line information.
+  std::string place_of(const Function& function, int line) const;
+  std::string place_of(uint32_t site) const;
 };
 
 constexpr uint64_t function_address(uint32_t index) {

@@ -13,6 +13,13 @@ using detail::SharedLibrary;
 
 bool is_simulator(SharedLibrary driver) { return driver.symbol("cupolaSimFailCall") != nullptr; }
 
+/// Puts `item` at the front of a list in the environment, unless it is there already.
+void add_to_setting(const char* name, const std::string& item, char separator) {
+  const std::string rest = detail::setting(name).value_or("");
+  if (rest == item || rest.starts_with(item + separator)) return;
+  setenv(name, (rest.empty() ? item : item + separator + rest).c_str(), 1);
+}
+
 }  // namespace
 
 std::filesystem::path folder() {
@@ -25,11 +32,10 @@ std::filesystem::path folder() {
 }
 
 void enable_for_children() {
-  std::string search_path = folder();
-  if (const auto rest = detail::setting("LD_LIBRARY_PATH"); rest && *rest != search_path) {
-    search_path = rest->starts_with(search_path + ':') ? *rest : search_path + ':' + *rest;
-  }
-  setenv("LD_LIBRARY_PATH", search_path.c_str(), 1);
+  add_to_setting("LD_LIBRARY_PATH", folder(), ':');
+  add_to_setting("LD_AUDIT", folder() / "keep-ptx.so", ':');
+  // The simulator's runtime can replace only one that is loaded as a library.
+  add_to_setting("NVCC_APPEND_FLAGS", "--cudart=shared -lineinfo", ' ');
   unsetenv("CUPOLA_DRIVER");
   // The simulator runs PTX, which a cubin holds only when built with line information.
   setenv("CUPOLA_EMBED_PTX", "1", 1);

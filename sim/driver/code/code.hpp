@@ -99,6 +99,8 @@ struct JitOptions {
 ptx::Module load_image(const void* image, const JitOptions& options = {});
 ptx::Module load_image_file(const char* path, const JitOptions& options = {});
 
+std::string read_image_file(const char* path);
+
 size_t find_kernel(const ptx::Module& code, const char* name);
 
 /// `library` is null for a module of its own.

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "driver/code/code.hpp"
+#include "driver/core/log.hpp"
 #include "ptx/limits.hpp"
 
 namespace cupola::sim {
@@ -52,6 +53,7 @@ ptx::Module decode_image(Image image, const JitOptions& options) {
     return code;
   } catch (const ptx::LoadError& error) {
     report(error.what());
+    if (error.kind() == ptx::LoadError::Kind::kNoBinary) tell_user(error.what());
     throw Refusal(result_of(error.kind()), error.what());
   }
 }
@@ -63,12 +65,12 @@ ptx::Module load_image(const void* image, const JitOptions& options) {
   return decode_image(image, options);
 }
 
-ptx::Module load_image_file(const char* path, const JitOptions& options) {
+std::string read_image_file(const char* path) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(&deref(path), "rbe"),
                                                              std::fclose);
   if (!file) refuse(CUDA_ERROR_FILE_NOT_FOUND, "cannot open '{}': {}", path, std::strerror(errno));
-  std::vector<std::byte> image;
-  std::array<std::byte, 16384> chunk{};
+  std::string image;
+  std::array<char, 16384> chunk{};
   while (std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
     const size_t length = std::fread(chunk.data(), 1, chunk.size(), file.get());
     if (image.size() + length > ptx::kMaxImageBytes) {
@@ -77,8 +79,12 @@ ptx::Module load_image_file(const char* path, const JitOptions& options) {
     }
     image.insert(image.end(), chunk.begin(), chunk.begin() + length);
   }
-  image.push_back(std::byte{0});
-  return decode_image(std::span<const std::byte>(image), options);
+  return image;
+}
+
+ptx::Module load_image_file(const char* path, const JitOptions& options) {
+  const std::string image = read_image_file(path);
+  return decode_image(std::as_bytes(std::span(image.c_str(), image.size() + 1)), options);
 }
 
 size_t find_kernel(const ptx::Module& code, const char* name) {

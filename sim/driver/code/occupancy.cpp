@@ -76,6 +76,13 @@ int blocks_per_multiprocessor(const Function& function, uint64_t threads, uint64
        std::max<uint64_t>(warps_by_registers / warps, 1), kSharedPerMultiprocessor / shared});
 }
 
+int clusters_on_device(const Function& function, const LaunchShape& shape, uint64_t size) {
+  const int blocks = blocks_per_multiprocessor(function, volume(shape.block), shape.shared_bytes);
+  int clusters = 0;
+  for (const int group : kMultiprocessorGroups) clusters += group * blocks / size;
+  return clusters;
+}
+
 extern "C" {
 
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction function, int threads,
@@ -131,9 +138,7 @@ CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction handle,
     deref(clusters) = 0;
     if (!cluster) return;
     check_cluster(*function, shape);
-    const int blocks =
-        blocks_per_multiprocessor(*function, volume(shape.block), shape.shared_bytes);
-    for (const int group : kMultiprocessorGroups) *clusters += group * blocks / volume(*cluster);
+    *clusters = clusters_on_device(*function, shape, volume(*cluster));
   });
 }
 

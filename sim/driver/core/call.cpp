@@ -1,9 +1,10 @@
 #include "driver/core/call.hpp"
 
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include <atomic>
-#include <cstdio>
+
 #include <cstdlib>
 #include <new>
 #include <system_error>
@@ -70,7 +71,7 @@ void initialize() {
     load_settings();
   } catch (const Refusal& refusal) {
     // Few clients read the log of a driver that did not start.
-    std::fprintf(stderr, "cupola simulator: %s\n", refusal.what());
+    tell_user(refusal.what());
     throw;
   }
   create_devices();
@@ -144,9 +145,19 @@ CUresult cuDriverGetVersion(int* version) {
   return call(__func__, Allowed::kAlways, [&] { deref(version) = kDriverVersion; });
 }
 
-// NVRTC asks for these private tables, and does without them.
+// The compilers ask for these private tables, and do without them. NVIDIA's runtime cannot.
 CUresult cuGetExportTable(const void** table, const CUuuid* /*id*/) {
   set_if_wanted(table, nullptr);
+  Dl_info caller{};
+  const std::string_view path =
+      dladdr(__builtin_return_address(0), &caller) != 0 ? caller.dli_fname : "a library";
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  if (!name.starts_with("libnv")) {
+    tell_user(fmt::format(
+        "{} holds NVIDIA's CUDA runtime, which cannot run here. Build it again under `cupola sim`, "
+        "or link it with `nvcc --cudart=shared`",
+        name));
+  }
   return CUDA_ERROR_NOT_SUPPORTED;
 }
 

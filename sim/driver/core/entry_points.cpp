@@ -5,18 +5,19 @@
 #include <cudaTypedefs.h>
 
 #include <algorithm>
-#include <tuple>
+
 #include <utility>
 
 #include "driver/core/call.hpp"
 #include "driver/core/settings.hpp"
 #include "driver/core/thread_state.hpp"
+#include "forwarding.hpp"
+
+extern "C" CUresult cuProfilerStart();
+extern "C" CUresult cuProfilerStop();
 
 namespace cupola::sim {
 namespace {
-
-template <size_t Index, class... Parameters>
-std::tuple_element_t<Index, std::tuple<Parameters...>> parameter_of(CUresult (*)(Parameters...));
 
 template <class Function, class... Arguments>
 CUresult with_per_thread_stream(Function function, Arguments... arguments) {
@@ -27,21 +28,6 @@ CUresult with_per_thread_stream(Function function, Arguments... arguments) {
 }
 
 }  // namespace
-
-// CUPOLA_EACH_n(F, f) is F(f, 0), ..., F(f, n - 1).
-#define CUPOLA_EACH_1(F, f) F(f, 0)
-#define CUPOLA_EACH_2(F, f) CUPOLA_EACH_1(F, f), F(f, 1)
-#define CUPOLA_EACH_3(F, f) CUPOLA_EACH_2(F, f), F(f, 2)
-#define CUPOLA_EACH_4(F, f) CUPOLA_EACH_3(F, f), F(f, 3)
-#define CUPOLA_EACH_5(F, f) CUPOLA_EACH_4(F, f), F(f, 4)
-#define CUPOLA_EACH_6(F, f) CUPOLA_EACH_5(F, f), F(f, 5)
-#define CUPOLA_EACH_7(F, f) CUPOLA_EACH_6(F, f), F(f, 6)
-#define CUPOLA_EACH_8(F, f) CUPOLA_EACH_7(F, f), F(f, 7)
-#define CUPOLA_EACH_9(F, f) CUPOLA_EACH_8(F, f), F(f, 8)
-#define CUPOLA_EACH_10(F, f) CUPOLA_EACH_9(F, f), F(f, 9)
-#define CUPOLA_EACH_11(F, f) CUPOLA_EACH_10(F, f), F(f, 10)
-#define CUPOLA_PARAMETER(function, index) decltype(parameter_of<index>(function)) argument##index
-#define CUPOLA_ARGUMENT(function, index) argument##index
 
 #define ENTRY(name, version, symbol)
 #define STREAM_ENTRY(name, version, symbol, suffix, arity)                               \
@@ -63,6 +49,10 @@ struct EntryPoint {
   void* legacy;
   void* per_thread;
 };
+
+// The profiler's header is in a package of its own.
+using PFN_cuProfilerStart_v4000 = CUresult (*)();
+using PFN_cuProfilerStop_v4000 = CUresult (*)();
 
 // cuda.bindings 13.0 asks for the log functions as those of 12.8.
 using PFN_cuLogsCurrent_v12080 = PFN_cuLogsCurrent_v12090;
@@ -98,7 +88,11 @@ CUdriverProcAddressQueryResult find_entry_point(const char* name, void** functio
   }
   *function = nullptr;
   if (best == nullptr && has_entry_point(name)) return CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
-  if (best == nullptr || best->legacy == nullptr) return CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  if (best == nullptr || best->legacy == nullptr) {
+    *function = unsimulated_entry_point(name);
+    return *function != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS
+                                : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  }
   const bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
   *function = per_thread && best->per_thread != nullptr ? best->per_thread : best->legacy;
   return CU_GET_PROC_ADDRESS_SUCCESS;

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -95,6 +96,13 @@ void log_error(std::string_view message) {
   lock.unlock();
   for (const auto& [id, listener] : listeners) {
     listener.function(listener.data, CU_LOG_LEVEL_ERROR, text.data(), text.size());
+  }
+}
+
+void tell_user(std::string_view text) {
+  static std::atomic<size_t> last;
+  if (const size_t hash = std::hash<std::string_view>{}(text); last.exchange(hash) != hash) {
+    std::fputs(fmt::format("cupola simulator: {}\n", text).c_str(), stderr);
   }
 }
 

@@ -8,4 +8,8 @@ namespace cupola::sim {
 /// lock.
 void log_error(std::string_view message);
 
+/// Writes a line to standard error, unless the last was the same. It is for what a program would
+/// not survive, and could not explain from an error code.
+void tell_user(std::string_view text);
+
 }  // namespace cupola::sim

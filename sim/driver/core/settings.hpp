@@ -14,6 +14,7 @@ struct Settings {
   int devices = 0;                              ///< CUPOLA_SIM_DEVICES
   uint64_t memory = 0;                          ///< CUPOLA_SIM_MEMORY, for each device
   bool lazy = false;                            ///< CUPOLA_SIM_LAZY
+  bool checks = true;                           ///< CUPOLA_SIM_CHECKS
   std::optional<Failure> failure;               ///< CUPOLA_SIM_FAIL
   std::chrono::milliseconds checkpoint_time{};  ///< CUPOLA_SIM_CHECKPOINT_MS
 };

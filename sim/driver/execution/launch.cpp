@@ -4,6 +4,8 @@
 #include <cstring>
 #include <span>
 
+#include "driver/core/log.hpp"
+#include "driver/execution/event.hpp"
 #include "driver/execution/stream.hpp"
 
 namespace cupola::sim {
@@ -54,6 +56,44 @@ std::vector<std::byte> pack_arguments(const ptx::KernelInfo& info, void** values
   return packed;
 }
 
+/// An event that a launch records, with the kind of edge that a capture makes of a wait for it.
+struct LaunchEvent {
+  std::shared_ptr<Event> event;
+  CUgraphEdgeData edge;
+};
+
+/// Takes the attributes that belong to the launch alone out of `shape`.
+std::vector<LaunchEvent> take_events(LaunchShape& shape) {
+  std::vector<LaunchEvent> events;
+  if (const auto given = shape.attributes.extract(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT)) {
+    const auto& trigger = given.mapped().programmaticEvent;
+    const unsigned char port = trigger.triggerAtBlockStart != 0
+                                   ? CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER
+                                   : CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+    events.push_back(
+        {lookup<Event>(trigger.event), {port, 0, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC}});
+  }
+  if (const auto given = shape.attributes.extract(CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT)) {
+    events.push_back({lookup<Event>(given.mapped().launchCompletionEvent.event),
+                      {CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER}});
+  }
+  for (const LaunchEvent& each : events) {
+    require((each.event->flags & CU_EVENT_DISABLE_TIMING) != 0,
+            "an event that a launch records cannot have timing");
+  }
+  return events;
+}
+
+void make_edges_programmatic(Dependencies& after) {
+  for (size_t i = 0; i < after.nodes.size(); ++i) {
+    if (lookup<Node>(after.nodes[i])->type() != CU_GRAPH_NODE_TYPE_KERNEL ||
+        after.data[i].from_port != 0)
+      continue;
+    after.data[i] = {CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 0,
+                     CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  }
+}
+
 void launch_in(const StreamPtr& stream, CUfunction handle, const CUlaunchConfig& config,
                void** values, void** extra) {
   auto function = resolve_function(handle, stream->context);
@@ -65,8 +105,25 @@ void launch_in(const StreamPtr& stream, CUfunction handle, const CUlaunchConfig&
   if (stream->captured && !shape.attributes.contains(CU_LAUNCH_ATTRIBUTE_PRIORITY)) {
     shape.attributes[CU_LAUNCH_ATTRIBUTE_PRIORITY].priority = stream->priority;
   }
-  submit(stream,
-         std::make_shared<KernelLaunch>(std::move(function), std::move(shape), values, extra));
+  require(stream->captured || shape.attribute(CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE)
+                                      .deviceUpdatableKernelNode.deviceUpdatable == 0,
+          "only a graph's kernel can be updated from the device");
+  const std::vector<LaunchEvent> events = take_events(shape);
+  const bool is_early = shape.attribute(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+                            .programmaticStreamSerializationAllowed != 0;
+  auto launch =
+      std::make_shared<KernelLaunch>(std::move(function), std::move(shape), values, extra);
+  if (stream->captured && is_early) make_edges_programmatic(stream->captured.after);
+  submit(stream, std::move(launch));
+  // Each is recorded when the kernel ends, which is as late as a GPU may.
+  for (const auto& [event, edge] : events) {
+    if (stream->captured) {
+      event->captured = stream->captured;
+      event->captured.after.data.front() = edge;
+    } else {
+      event->set_record(stream->tail);
+    }
+  }
 }
 
 void launch_kernel(CUfunction handle, const CUlaunchConfig& config, void** values, void** extra) {
@@ -89,11 +146,7 @@ LaunchShape LaunchShape::from(const CUlaunchConfig& config) {
   for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
     switch (attribute.id) {
       case CU_LAUNCH_ATTRIBUTE_IGNORE: break;
-      case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT:
-      case CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT:
-      case CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE:
-        refuse(CUDA_ERROR_NOT_SUPPORTED, "the simulator lacks launch attribute {}",
-               static_cast<int>(attribute.id));
+
       default:
         require(attribute.id <= CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING,
                 "there is no launch attribute {}", static_cast<int>(attribute.id));
@@ -121,6 +174,12 @@ std::optional<ptx::Dim3> cluster_size(const Function& function, const LaunchShap
                        required(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
                        required(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)};
   return size != ptx::Dim3{} ? std::optional(size) : std::nullopt;
+}
+
+ptx::Dim3 grid_in_blocks(const Function& function, const LaunchShape& shape) {
+  if (!function.info().grid_counts_clusters) return shape.grid;
+  const auto [x, y, z] = cluster_size(function, shape).value_or(ptx::Dim3{1, 1, 1});
+  return {shape.grid[0] * x, shape.grid[1] * y, shape.grid[2] * z};
 }
 
 int largest_cluster(const Function& function) {
@@ -152,7 +211,7 @@ void check_cluster(const Function& function, const LaunchShape& shape) {
     reject("is not the required " + dimensions(*required));
   }
   for (size_t axis = 0; axis < 3; ++axis) {
-    if (shape.grid[axis] % (*cluster)[axis] != 0) {
+    if (grid_in_blocks(function, shape)[axis] % (*cluster)[axis] != 0) {
       reject("does not divide the grid " + dimensions(shape.grid));
     }
   }
@@ -161,6 +220,11 @@ void check_cluster(const Function& function, const LaunchShape& shape) {
 void check_launch(const Function& function, const LaunchShape& shape) {
   using namespace hardware;
   const ptx::KernelInfo& info = function.info();
+  if (info.refusal) {
+    const std::string reason = fmt::format("{}: {}", ptx::demangled(info.name), *info.refusal);
+    tell_user(reason);
+    throw Refusal(CUDA_ERROR_NOT_SUPPORTED, reason);
+  }
   const auto check_size = [&](const char* what, const ptx::Dim3& size, const ptx::Dim3& limit) {
     if (fits_within(size, limit)) return;
     refuse(CUDA_ERROR_INVALID_VALUE, "{}: the {} {} is not between (1, 1, 1) and {}", info.name,
@@ -182,12 +246,12 @@ void check_launch(const Function& function, const LaunchShape& shape) {
           info.name, shape.shared_bytes, most_shared);
   check_cluster(function, shape);
   if (shape.cooperative()) {
-    const uint64_t resident =
-        blocks_per_multiprocessor(function, threads, shape.shared_bytes) * kMultiprocessors;
-    if (volume(shape.grid) > resident) {
+    const uint64_t size = volume(cluster_size(function, shape).value_or(ptx::Dim3{1, 1, 1}));
+    const uint64_t resident = clusters_on_device(function, shape, size) * size;
+    if (volume(grid_in_blocks(function, shape)) > resident) {
       refuse(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
              "{}: {} blocks cannot run together; the device holds {}", info.name,
-             volume(shape.grid), resident);
+             volume(grid_in_blocks(function, shape)), resident);
     }
   }
 }

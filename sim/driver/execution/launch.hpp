@@ -25,6 +25,7 @@ struct LaunchShape {
 
 /// The cluster size of a launch, from its attributes or else from the function.
 std::optional<ptx::Dim3> cluster_size(const Function& function, const LaunchShape& shape);
+ptx::Dim3 grid_in_blocks(const Function& function, const LaunchShape& shape);
 int largest_cluster(const Function& function);
 /// Refuses a cluster size that the function, the grid or the device rules out.
 void check_cluster(const Function& function, const LaunchShape& shape);
@@ -32,6 +33,9 @@ void check_cluster(const Function& function, const LaunchShape& shape);
 void check_launch(const Function& function, const LaunchShape& shape);
 
 int blocks_per_multiprocessor(const Function& function, uint64_t threads, uint64_t shared_bytes);
+
+/// How many clusters of `size` blocks run at once.
+int clusters_on_device(const Function& function, const LaunchShape& shape, uint64_t size);
 
 class KernelLaunch final : public Action {
  public:

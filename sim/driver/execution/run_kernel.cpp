@@ -2,6 +2,8 @@
 
 #include <cstdio>
 
+#include "driver/core/log.hpp"
+#include "driver/core/settings.hpp"
 #include "driver/execution/conditions.hpp"
 #include "driver/execution/launch.hpp"
 #include "driver/memory/pool.hpp"
@@ -27,15 +29,21 @@ bool is_writable(const Allocation& allocation, const Context& context) {
 
 class KernelEnvironment final : public ptx::Environment {
  public:
-  explicit KernelEnvironment(const RunScope& scope)
-      : context_(scope.context), conditions_(scope.conditions) {}
+  KernelEnvironment(const RunScope& scope, const std::string& kernel)
+      : kernel_(kernel),
+        context_(scope.context),
+        conditions_(scope.conditions),
+        work_(scope.work) {}
 
   std::optional<ptx::Mapping> find(uint64_t address) override {
     const std::lock_guard lock(driver_mutex());
     const auto found = find_allocation(address);
     if (!found || !found->storage || !is_accessible(*found, context_)) return {};
-    return ptx::Mapping{found->address, found->size, found->storage.get(),
-                        is_writable(*found, context_), found->storage};
+    // The host may be watching its own memory for a sign of how far the stream has come.
+    if (found->placement == Placement::kHost) let_host_know(work_.clock);
+    return ptx::Mapping{found->address,       found->size,
+                        found->storage.get(), is_writable(*found, context_),
+                        found->storage,       found->written};
   }
 
   std::string describe(uint64_t address) override {
@@ -46,6 +54,12 @@ class KernelEnvironment final : public ptx::Environment {
           fmt::format(", to which device {} has not been given access", context_.device->ordinal);
     }
     return text;
+  }
+
+  void blame_undefined(uint64_t address, std::string place) override {
+    const std::lock_guard lock(driver_mutex());
+    if (const auto found = find_allocation(address))
+      found->undefined_by = ptx::demangled(kernel_) + " at " + place;
   }
 
   uint64_t allocate(uint64_t size) override {
@@ -84,8 +98,10 @@ class KernelEnvironment final : public ptx::Environment {
   }
 
  private:
+  const std::string& kernel_;
   Context& context_;
   ConditionValues* conditions_;
+  const Work& work_;
 };
 
 CUresult result_of(ptx::Fault::Kind kind) {
@@ -106,22 +122,29 @@ CUresult result_of(ptx::Fault::Kind kind) {
 }  // namespace
 
 void KernelLaunch::run(const RunScope& scope) const {
-  KernelEnvironment environment(scope);
   const Module& module = *function->module;
+  KernelEnvironment environment(scope, module.code.kernels()[function->index].name);
   const ptx::Outcome outcome = ptx::run(module.code,
                                         {.kernel = function->index,
-                                         .grid = shape.grid,
+                                         .grid = grid_in_blocks(*function, shape),
                                          .block = shape.block,
+                                         .cluster = cluster_size(*function, shape),
                                          .dynamic_shared_bytes = shape.shared_bytes,
                                          .parameters = arguments,
                                          .globals = module.addresses,
                                          .cooperative = shape.cooperative(),
                                          .multiprocessors = hardware::kMultiprocessors,
-                                         .cancel = scope.context.cancel.get()},
+                                         .cancel = scope.context.cancel.get(),
+                                         .checks = settings().checks},
                                         environment);
   if (outcome.fault && outcome.fault->kind != ptx::Fault::Kind::kCancelled) {
+    if (outcome.fault->kind != ptx::Fault::Kind::kAssert) tell_user(outcome.fault->message);
     throw Refusal(result_of(outcome.fault->kind), outcome.fault->message);
   }
+  if (outcome.fault || outcome.has_polled) return;
+  check_order(scope, outcome.spans, [code = module.code, index = function->index](uint32_t site) {
+    return ptx::demangled(code.kernels()[index].name) + " at " + code.place_of(site);
+  });
 }
 
 }  // namespace cupola::sim

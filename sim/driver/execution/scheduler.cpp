@@ -32,6 +32,9 @@ struct Scheduler {
   std::vector<Context*> running;  // Of each piece of device work under way.
   uint64_t last_sequence = 0;
   bool stopped = false;
+  Clock known_to_host;
+  Clock ended;
+  Clock ended_blocking;
 };
 
 Scheduler& scheduler() { return immortal<Scheduler>(); }
@@ -42,10 +45,10 @@ struct HeldLock : std::unique_lock<std::mutex> {
   ~HeldLock() { release(); }
 };
 
-std::optional<Refusal> try_to_run(const Work& work, CUresult status) {
+std::optional<Refusal> try_to_run(Work& work, CUresult status) {
   if (!work.operation || (status != CUDA_SUCCESS && !work.operation->runs_after_fault())) return {};
   try {
-    work.operation->run({*work.context, status, work.conditions.get()});
+    work.operation->run({*work.context, status, work.conditions.get(), work});
     return {};
   } catch (const Refusal& fault) {
     return fault;
@@ -58,7 +61,10 @@ std::optional<Refusal> try_to_run(const Work& work, CUresult status) {
 void finish(Work& work, std::vector<Work*>& ready) {
   work.done = true;
   work.finished_at = std::chrono::steady_clock::now();
+  scheduler().ended.join(work.clock);
+  if (work.blocks_legacy_stream) scheduler().ended_blocking.join(work.clock);
   for (Work* dependent : std::exchange(work.dependents, {})) {
+    dependent->clock.join(work.clock);
     if (--dependent->unmet == 0) ready.push_back(dependent);
   }
   if (work.awaited) scheduler().progress.notify_all();
@@ -83,6 +89,7 @@ void serve(Crew& crew, Lane lane) {
     ++crew.busy;
     if (lane == Lane::kDevice) state.running.push_back(&context);
 
+    if (lane == Lane::kHost) let_host_know(work.clock);
     lock.unlock();
     const auto fault = try_to_run(work, status);
     if (fault) log_error(fault->what());
@@ -95,6 +102,7 @@ void serve(Crew& crew, Lane lane) {
       continue;
     }
     if (fault) context.set_fault(*fault);
+    if (work.may_have_waited) work.clock.join(state.ended);
     std::vector<Work*> ready;
     finish(work, ready);
     start(std::move(ready));
@@ -151,9 +159,12 @@ WorkPtr schedule(Work description, std::span<const WorkPtr> prerequisites) {
   auto work = std::make_shared<Work>(std::move(description));
   work->sequence = ++scheduler().last_sequence;
   work->wanted = !settings().lazy;
+  work->clock.join(scheduler().known_to_host);
+  if (work->stream) work->clock.latest[*work->stream % Clock::kTimelines] = work->sequence;
   auto& unfinished = work->context->unfinished;
   work->position = unfinished.insert(unfinished.end(), work);
   for (const WorkPtr& prerequisite : prerequisites) {
+    if (prerequisite && prerequisite->done) work->clock.join(prerequisite->clock);
     if (!prerequisite || prerequisite->done) continue;
     ++work->unmet;
     prerequisite->dependents.push_back(work.get());
@@ -166,6 +177,7 @@ WorkPtr schedule(Work description, std::span<const WorkPtr> prerequisites) {
 bool poll(const WorkPtr& work) {
   if (!work) return true;
   want(*work);
+  if (work->done) let_host_know(work->clock);
   return work->done;
 }
 
@@ -174,20 +186,26 @@ void wait_for(WorkPtr work) {
   work->awaited = true;
   HeldLock lock;
   scheduler().progress.wait(lock, [&] { return work->done; });
+  let_host_know(work->clock);
 }
 
 bool wait_for(WorkPtr work, std::chrono::milliseconds limit) {
   if (poll(work)) return true;
   work->awaited = true;
   HeldLock lock;
-  return scheduler().progress.wait_for(lock, limit, [&] { return work->done; });
+  return scheduler().progress.wait_for(lock, limit, [&] { return work->done; }) && poll(work);
 }
 
 void wait_for_context(const std::shared_ptr<Context>& context) {
   const std::vector<WorkPtr> queued(context->unfinished.rbegin(), context->unfinished.rend());
   for (const WorkPtr& work : queued) want(*work);
   for (const WorkPtr& work : queued) wait_for(work);
+  let_host_know(scheduler().ended);
 }
+
+const Clock& ended_blocking_work() { return scheduler().ended_blocking; }
+
+void let_host_know(const Clock& clock) { scheduler().known_to_host.join(clock); }
 
 void stop_scheduler() {
   Scheduler& state = scheduler();

@@ -7,12 +7,16 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
+
+#include "driver/execution/order.hpp"
 
 namespace cupola::sim {
 
 struct Context;
+struct Work;
 class ConditionValues;
 
 enum class Lane {
@@ -25,6 +29,7 @@ struct RunScope {
   Context& context;
   CUresult status;              ///< The context's fault, if it has one.
   ConditionValues* conditions;  ///< Null outside a graph.
+  Work& work;
 };
 
 /// Something that a stream or a graph does. It is immutable, so graphs and launches share it.
@@ -38,15 +43,18 @@ class Operation {
   virtual bool runs_after_fault() const { return false; }
 };
 
-struct Work;
 using WorkPtr = std::shared_ptr<Work>;
 
-/// One run of an operation. Once done, it holds nothing but the time.
+/// One run of an operation. Once done, it holds nothing but its times.
 struct Work {
   std::shared_ptr<Context> context;
   std::shared_ptr<const Operation> operation;  ///< Null for a mere point in time.
   std::shared_ptr<ConditionValues> conditions;
   bool blocks_legacy_stream = false;
+  std::optional<uint64_t> stream;  ///< Its id; none for a graph's node.
+  Clock clock;
+  /// Whether it could have waited for other work by its own means, such as a flag.
+  bool may_have_waited = true;
 
   uint64_t sequence = 0;
   bool done = false;
@@ -71,6 +79,11 @@ bool poll(const WorkPtr& work);
 void wait_for(WorkPtr work);
 bool wait_for(WorkPtr work, std::chrono::milliseconds limit);
 void wait_for_context(const std::shared_ptr<Context>& context);
+
+/// What the legacy stream need not wait for, because it has ended.
+const Clock& ended_blocking_work();
+/// Orders all later work after what `clock` knows of, since the host may have seen it end.
+void let_host_know(const Clock& clock);
 
 /// At exit: starts nothing more, and abandons running kernels. Takes the lock itself.
 void stop_scheduler();

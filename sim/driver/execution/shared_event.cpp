@@ -132,7 +132,7 @@ bool Event::is_done() const { return shared ? shared->is_reached(shared->latest(
 
 WorkPtr Event::awaited_work() const {
   if (!shared) return record;
-  if (is_done()) return nullptr;
+  if (is_done()) return record && record->done ? record : nullptr;
   return schedule({context, std::make_shared<AwaitMark>(shared)}, {});
 }
 

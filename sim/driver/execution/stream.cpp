@@ -81,7 +81,9 @@ WorkPtr append(Stream& stream, std::shared_ptr<const Operation> operation,
   }
   return stream.tail = schedule({.context = stream.context,
                                  .operation = std::move(operation),
-                                 .blocks_legacy_stream = stream.is_blocking()},
+                                 .blocks_legacy_stream = stream.is_blocking(),
+                                 .stream = stream.id,
+                                 .clock = stream.is_legacy() ? ended_blocking_work() : Clock{}},
                                 prerequisites);
 }
 
@@ -104,6 +106,7 @@ void synchronize(const StreamPtr& stream) {
   add_outstanding(*stream, outstanding);
   for (const WorkPtr& work : outstanding) poll(work);
   for (const WorkPtr& work : outstanding) wait_for(work);
+  if (stream->is_legacy()) let_host_know(ended_blocking_work());
   stream->context->check();
 }
 
@@ -161,7 +164,9 @@ CUresult cuStreamQuery(CUstream handle) {
     add_outstanding(*get_stream(handle), outstanding);
     check_unsafe_call();
     const auto done = std::ranges::count_if(outstanding, poll);
-    return done == std::ssize(outstanding) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+    if (done < std::ssize(outstanding)) return CUDA_ERROR_NOT_READY;
+    if (get_stream(handle)->is_legacy()) let_host_know(ended_blocking_work());
+    return CUDA_SUCCESS;
   });
 }
 

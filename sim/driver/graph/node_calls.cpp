@@ -54,6 +54,7 @@ void check_node_attribute(CUkernelNodeAttrID id) {
     case CU_LAUNCH_ATTRIBUTE_PRIORITY:
     case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP:
     case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN:
+
     case CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE:
     case CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: return;
     default:
@@ -184,6 +185,10 @@ CUresult cuGraphKernelNodeGetAttribute(CUgraphNode node, CUkernelNodeAttrID id,
   return call(__func__, [&] {
     check_node_attribute(id);
     deref(value) = launch_of(node).shape.attribute(id);
+    auto& updatable = value->deviceUpdatableKernelNode;
+    if (id == CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE && updatable.deviceUpdatable != 0) {
+      updatable.devNode = reinterpret_cast<CUgraphDeviceNode>(node);
+    }
   });
 }
 

@@ -1,11 +1,13 @@
 #include "driver/memory/address_space.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
 #include <map>
 #include <vector>
 
 #include "driver/core/context.hpp"
+#include "driver/core/settings.hpp"
 #include "driver/memory/pool.hpp"
 
 namespace cupola::sim {
@@ -57,6 +59,21 @@ void give_storage(Allocation& allocation) {
   allocation.storage = allocation.placement == Placement::kDevice
                            ? make_device_storage(allocation.size)
                            : map_host_storage(allocation.address, allocation.size);
+  // The host writes its own memory unseen, and a variable starts with a value.
+  if (settings().checks && allocation.placement == Placement::kDevice &&
+      allocation.origin != Origin::kGlobal) {
+    const Storage flags = make_device_storage(round_up(allocation.size, 4) / 4);
+    allocation.written = {flags, reinterpret_cast<uint8_t*>(flags.get())};
+  }
+}
+
+void note_written(Allocation& allocation, uint64_t address, uint64_t size) {
+  if (size >= allocation.size) allocation.written.reset();
+  if (!allocation.written) return;
+  const uint64_t offset = address - allocation.address;
+  for (uint64_t word = offset / 4; word * 4 < offset + size; ++word) {
+    std::atomic_ref{allocation.written.get()[word]}.store(ptx::kWritten, std::memory_order_relaxed);
+  }
 }
 
 AllocationPtr allocate(Allocation description) {
@@ -87,6 +104,8 @@ void free_allocation(const AllocationPtr& allocation) {
     allocation->device->publish();
   }
   allocation->storage.reset();
+  allocation->written.reset();
+  allocation->uses.clear();
   if (allocation->origin != Origin::kRegistered) {
     if (space.recently_freed.size() == kRememberedFrees) space.recently_freed.pop_front();
     space.recently_freed.push_back({allocation->address, allocation->size});

@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 
+#include "driver/execution/order.hpp"
 #include "driver/memory/storage.hpp"
 
 namespace cupola::sim {
@@ -62,6 +63,12 @@ struct Allocation {
   uint64_t id = 0;
   uint64_t charge = 0;  ///< What it takes of the device's memory, outside a pool.
   Storage storage;      ///< Null while graph memory is not allocated.
+  /// For each 4 bytes, whether they have been written; null if all have, or if that is not
+  /// followed.
+  std::shared_ptr<uint8_t> written;
+  std::string
+      undefined_by;       ///< The kernel and the line that last updated unwritten words in place.
+  std::vector<Use> uses;  ///< The last few.
   /// A free has been issued. Work ordered before that free may still use the memory.
   bool released = false;
   bool sync_memops = false;
@@ -74,6 +81,7 @@ using AllocationPtr = std::shared_ptr<Allocation>;
 /// Enters an allocation, giving it an address unless it has one, but no storage.
 AllocationPtr reserve_allocation(Allocation description);
 void give_storage(Allocation& allocation);
+void note_written(Allocation& allocation, uint64_t address, uint64_t size);
 /// Both of those; unless a pool pays, it also takes the memory from the device.
 AllocationPtr allocate(Allocation description);
 /// Does nothing the second time.

@@ -37,7 +37,7 @@ bool is_satisfied(Word word, Word value, unsigned flags) {
 // The parameters of a wait and of a write have the same layout.
 template <class Word>
 void run_memory_step(const CUstreamBatchMemOpParams& step, Word value, const Context& context) {
-  const Storage memory = Range{step.waitValue.address, sizeof(Word)}.acquire("stream's word");
+  const Storage memory = Range{step.waitValue.address, sizeof(Word)}.acquire("stream's word", true);
   const std::atomic_ref word(*reinterpret_cast<Word*>(memory.get()));
   if (step.operation == CU_STREAM_MEM_OP_WRITE_VALUE_32 ||
       step.operation == CU_STREAM_MEM_OP_WRITE_VALUE_64) {
@@ -79,6 +79,10 @@ MemoryOperations::MemoryOperations(const CUstreamBatchMemOpParams* first, unsign
 }
 
 void MemoryOperations::run(const RunScope& scope) const {
+  {
+    const std::lock_guard lock(driver_mutex());
+    let_host_know(scope.work.clock);  // It may be watching the word.
+  }
   for (const CUstreamBatchMemOpParams& step : steps) {
     const uint64_t size = word_size(step.operation);
     if (size == 4) run_memory_step(step, step.waitValue.value, scope.context);

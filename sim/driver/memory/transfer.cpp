@@ -1,5 +1,7 @@
 #include "driver/memory/transfer.hpp"
 
+#include "driver/core/log.hpp"
+
 #include <cstring>
 
 #include "driver/memory/address_space.hpp"
@@ -73,7 +75,7 @@ Range Range::checked(const char* role, uint64_t address, uint64_t size, bool all
   return {address, size, Memory::kPageable};
 }
 
-Storage Range::acquire(const char* role) const {
+Storage Range::acquire(const char* role, bool will_write) const {
   if (memory == Memory::kPageable) return {Storage(), reinterpret_cast<std::byte*>(address)};
   const std::lock_guard lock(driver_mutex());
   const auto allocation = find_allocation(address);
@@ -81,6 +83,18 @@ Storage Range::acquire(const char* role) const {
       address + size > reach_of(*allocation, address + size)) {
     refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "when its turn came, the {} at {:#x} was {}", role, address,
            describe_address(address));
+  }
+  if (will_write) note_written(*allocation, address, size);
+  if (!will_write && allocation->written && !allocation->undefined_by.empty()) {
+    const uint8_t* first = allocation->written.get() + (address - allocation->address) / 4;
+    if (const void* word = std::memchr(first, ptx::kUndefined, (size + 3) / 4)) {
+      const std::string message =
+          fmt::format("a copy takes what {} computed from memory that was never written: {}",
+                      allocation->undefined_by,
+                      describe_address(address + 4 * (static_cast<const uint8_t*>(word) - first)));
+      tell_user(message);
+      throw Refusal(CUDA_ERROR_LAUNCH_FAILED, message);
+    }
   }
   return {allocation->storage, allocation->storage.get() + (address - allocation->address)};
 }
@@ -102,9 +116,9 @@ void Copy::stage_source() {
   staged_.assign(first, first + source.size);
 }
 
-void Copy::run(const RunScope& /*scope*/) const {
-  const Storage original = staged_.empty() ? source.acquire("copy's source") : nullptr;
-  const Storage target = destination.acquire("copy's destination");
+void Copy::run(const RunScope& scope) const {
+  const Storage original = staged_.empty() ? source.acquire("copy's source", false) : nullptr;
+  const Storage target = destination.acquire("copy's destination", true);
   const std::byte* bytes = staged_.empty() ? original.get() : staged_.data();
   const CopyEnd from = source_of(params);
   const CopyEnd to = destination_of(params);
@@ -114,6 +128,11 @@ void Copy::run(const RunScope& /*scope*/) const {
                    params.WidthInBytes);
     }
   }
+  const std::array<ptx::Span, 2> first_rows{
+      {{destination.address, destination.address + params.WidthInBytes, 0, true},
+       {source.address, source.address + params.WidthInBytes}}};
+  check_order(scope, std::span(first_rows).first(staged_.empty() ? 2 : 1),
+              [](uint32_t) { return "a copy"; });
 }
 
 std::string Copy::summary() const {
@@ -139,8 +158,8 @@ Fill::Fill(const CUDA_MEMSET_NODE_PARAMS& params, ContextPtr owner) : params(par
           "the device has not been given access to the host pool of {:#x}", params.dst);
 }
 
-void Fill::run(const RunScope& /*scope*/) const {
-  const Storage target = destination.acquire("fill");
+void Fill::run(const RunScope& scope) const {
+  const Storage target = destination.acquire("fill", true);
   const size_t row_size = params.width * params.elementSize;
   for (size_t row = 0; row < params.height; ++row) {
     std::byte* first = target.get() + row * params.pitch;
@@ -149,6 +168,8 @@ void Fill::run(const RunScope& /*scope*/) const {
       std::memcpy(first + done, first, std::min(done, row_size - done));
     }
   }
+  const ptx::Span first_row{params.dst, params.dst + row_size, 0, true};
+  check_order(scope, {&first_row, 1}, [](uint32_t) { return "a memset"; });
 }
 
 std::string Fill::summary() const {

@@ -24,7 +24,7 @@ struct Range {
 
   /// Its first byte, for work that is running. Takes the driver's lock, and faults if the memory
   /// has been freed meanwhile.
-  Storage acquire(const char* role) const;
+  Storage acquire(const char* role, bool will_write) const;
 };
 
 /// The size of `rows` rows of `width` bytes that lie `pitch` apart; refuses an overflow.

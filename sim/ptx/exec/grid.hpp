@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -32,15 +33,26 @@ class Grid {
   const Launch& launch;
   Environment& environment;
   const Kernel& kernel;
+  const Dim3 cluster;                 ///< In blocks.
+  const Dim3 clusters;                ///< The grid, in clusters.
   std::vector<std::byte> parameters;  ///< A copy, for its alignment.
   alignas(16) std::array<uint32_t, 2> workspace{};
   /// Counts device-side frees, after each of which cached mappings are dropped.
   std::atomic<uint32_t> frees = 0;
   std::atomic<uint64_t> thread_instructions = 0;
+  /// The threads that have ever reached `cudaCGSynchronize`.
+  std::atomic<uint64_t> synchronized_threads = 0;
+  std::atomic<bool> has_blamed{false};  ///< `Environment::blame_undefined` has been called.
+  std::atomic<bool> has_polled = false;
 
-  /// The next block that nobody has started.
-  std::optional<uint64_t> claim_block();
-  uint64_t unclaimed_blocks() const;
+  /// The next cluster that nobody has started.
+  std::optional<uint64_t> claim_cluster();
+  uint64_t unclaimed_clusters() const;
+
+  void add_spans(std::span<const Span> spans);
+  /// For each 4 bytes of an allocation, who rewrote them last in this launch. Pages cost nothing
+  /// until they are touched.
+  uint64_t* rewriters_of(const Mapping& mapping);
 
   void note_finished_block() {
     if (launch.cooperative) has_finished_block_ = true;
@@ -59,7 +71,9 @@ class Grid {
   std::atomic<bool> has_finished_block_ = false;
   std::mutex mutex_;
   std::optional<Fault> fault_;
-  alignas(64) std::atomic<uint64_t> next_block_ = 0;
+  std::vector<Span> spans_;
+  std::map<uint64_t, std::shared_ptr<uint64_t>> rewriters_;
+  alignas(64) std::atomic<uint64_t> next_cluster_ = 0;
 };
 
 }  // namespace cupola::sim::ptx

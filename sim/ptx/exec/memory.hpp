@@ -3,11 +3,20 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "ptx/exec/grid.hpp"
 #include "ptx/exec/lanes.hpp"
 
 namespace cupola::sim::ptx {
+
+class Block;
+
+/// An allocation, and what one host thread's checks know of it.
+struct UsedMapping : Mapping {
+  std::vector<Span> spans;
+  uint64_t* rewriters = nullptr;
+};
 
 /// The allocations that one host thread used last.
 class MappingCache {
@@ -15,71 +24,97 @@ class MappingCache {
   explicit MappingCache(Grid& grid) : grid_(grid) {}
 
   /// Valid until the next call; null if no allocation holds `address`.
-  const Mapping* find(uint64_t address);
+  UsedMapping* find(uint64_t address);
+  /// Hands the spans to the grid.
+  void flush();
 
  private:
   Grid& grid_;
-  std::array<Mapping, 16> entries_;
+  std::array<UsedMapping, 16> entries_;
   size_t next_victim_ = 0;
   uint32_t frees_seen_ = 0;
 };
 
 enum class Access : uint8_t { kRead, kWrite, kAtomic };
 
+/// The memory around an address.
+struct Region {
+  uint64_t begin = 0;
+  uint64_t starts = 0;  ///< How many addresses from `begin` leave room for the access.
+  std::byte* host = nullptr;
+  uint64_t lane_stride = 0;
+  Space space = Space::kGlobal;
+  Block* block = nullptr;          ///< For shared memory.
+  UsedMapping* mapping = nullptr;  ///< For an allocation.
+};
+
+/// Where some lanes of a warp go within one region.
+struct Reach {
+  Region region;
+  Mask lanes = 0;
+  /// All lanes, each just after the one before.
+  bool is_contiguous = false;
+  std::array<uint64_t, kWarpSize> offsets;
+
+  std::byte* of(unsigned lane) const {
+    return region.host + lane * region.lane_stride + offsets[lane];
+  }
+
+  /// Calls `visit(lane, memory)` for each of `lanes`.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each(Visit visit) const {
+    if (lanes != kAllLanes || region.lane_stride != 0) {
+      for (const unsigned lane : Lanes{lanes}) visit(lane, of(lane));
+      return;
+    }
+    std::byte* const host = region.host;
+#pragma GCC unroll 8
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) visit(lane, host + offsets[lane]);
+  }
+};
+
+/// The address that an instruction reaches in each lane.
+class Addresses {
+ public:
+  Addresses(const uint64_t* base, const Instruction& instruction)
+      : base_(base),
+        offset_(instruction.immediate),
+        mask_(low_bits(instruction.modes.short_address ? 32 : 64)) {}
+
+  uint64_t operator[](unsigned lane) const { return (base_[lane] + offset_) & mask_; }
+
+ private:
+  const uint64_t* base_;
+  uint64_t offset_;
+  uint64_t mask_;
+};
+
 /// Checks and translates accesses of one size and kind. It remembers the last region, which the
-/// other lanes nearly always share.
+/// other lanes nearly always share. Each function throws Trap for a bad address.
 class Accessor {
  public:
   /// `size` is a power of two.
   Accessor(Warp& warp, Space space, Access access, unsigned size)
       : warp_(warp), space_(space), access_(access), size_(size) {}
 
-  /// Throws Trap.
   std::byte* at(unsigned lane, uint64_t address) {
     if (address - region_.begin >= region_.starts || (address & (size_ - 1)) != 0) [[unlikely]] {
-      region_ = resolve(warp_, space_, access_, size_, lane, address);
+      region_ = resolve(lane, address);
     }
     return region_.host + lane * region_.lane_stride + (address - region_.begin);
   }
 
-  /// Calls `visit(lane, memory)` for each of `lanes`. Throws Trap.
-  template <class Addresses, class Visit>
-  void for_each(Mask lanes, const Addresses& addresses, Visit visit) {
-    if (lanes == kAllLanes) {
-      at(0, addresses[0]);
-      // Checks the whole warp without a branch. An offset outside the region sets the top bit.
-      std::array<uint64_t, kWarpSize> offsets;
-      uint64_t outside = 0;
-      uint64_t low = 0;
-      for (unsigned lane = 0; lane < kWarpSize; ++lane) {
-        const uint64_t offset = offsets[lane] = addresses[lane] - region_.begin;
-        outside |= offset | (region_.starts - 1 - offset);
-        low |= addresses[lane];
-      }
-      if (outside >> 63 == 0 && (low & (size_ - 1)) == 0 && region_.lane_stride == 0) {
-#pragma GCC unroll 8
-        for (unsigned lane = 0; lane < kWarpSize; ++lane) visit(lane, region_.host + offsets[lane]);
-        return;
-      }
-    }
-    for (const unsigned lane : Lanes{lanes}) visit(lane, at(lane, addresses[lane]));
-  }
+  /// The same for `bytes` in a row, a multiple of the size.
+  std::byte* range(unsigned lane, uint64_t address, uint64_t bytes);
 
-  /// The space that the last address turned out to be in.
-  Space last_space() const { return region_.space; }
+  /// The first of `lanes`, and all others that share its region.
+  void locate(Mask lanes, Addresses addresses, Reach& reach) const;
+
+  /// That of the last address.
+  const Region& region() const { return region_; }
 
  private:
-  struct Region {
-    uint64_t begin = 0;
-    uint64_t starts = 0;  ///< How many addresses from `begin` leave room for the access.
-    std::byte* host = nullptr;
-    uint64_t lane_stride = 0;
-    Space space = Space::kGlobal;
-  };
-
-  // Static, so that the accessor never escapes and its fields stay in registers.
-  static Region resolve(Warp& warp, Space space, Access access, unsigned size, unsigned lane,
-                        uint64_t address);
+  Region resolve(unsigned lane, uint64_t address) const;
 
   Warp& warp_;
   Space space_;

@@ -24,6 +24,7 @@ Frame& Stack::push(const Function& function, Frame* caller, Mask lanes) {
   Frame& frame = *spare_.back();
   spare_.pop_back();
   if (frame.registers.size() < function.registers) frame.registers.resize(function.registers);
+  frame.poison.clear();
   frame.function = &function;
   frame.caller = caller;
   frame.depth = depth;

@@ -12,10 +12,23 @@ namespace cupola::sim::ptx {
 /// Fills shared and local memory, so that code which counts on zeros does not get them.
 inline constexpr std::byte kUninitialized{0xCD};
 
+/// The lanes of a register that hold an undefined value. It is followed through arithmetic, and
+/// reported only if it reaches global memory, since correct code often reads what it will not use.
+struct Poison {
+  enum class Cause : uint8_t { kNeverWritten, kOverrun, kShuffle, kNotAwaited };
+
+  Mask lanes = 0;
+  /// Those whose value cannot be the padding of a struct that is only being copied.
+  Mask firm = 0;
+  uint32_t site = 0;
+  Cause cause = Cause::kNeverWritten;
+};
+
 /// One call, made together by some lanes of a warp.
 struct Frame {
   const Function* function = nullptr;
   std::vector<Row> registers;
+  std::vector<Poison> poison;  ///< By register; empty until there is some.
   Frame* caller = nullptr;
   const CallSite* site = nullptr;
   uint32_t return_pc = 0;

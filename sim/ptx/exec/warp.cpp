@@ -32,6 +32,9 @@ Warp::Warp(Block& block, unsigned index) : block_(block), index_(index) {
 void Warp::start() {
   const Grid& grid = block_.grid();
   alive_ = present_;
+  has_poison_ = false;
+  unwritten_reads.clear();
+  async_.at_cluster_barrier = async_.past_cluster_barrier = 0;
   insert({&stack_.push(grid.program.functions[grid.kernel.function], nullptr, alive_), 0, alive_});
 }
 
@@ -41,12 +44,13 @@ Warp::Status Warp::run() {
     wake_time_ = {};
   }
   loops_ = 0;
-  polled_ = turn_over_ = false;
+  polled_ = stalled_ = turn_over_ = false;
   while (select()) {
     run_selected();
     if (lanes_ != 0) insert({frame_, pc_, lanes_});
     if (gathering_ != 0) release_gatherings();
-    if (turn_over_) return polled_ ? Status::kPolling : Status::kPreempted;
+    if (turn_over_ && polled_) return Status::kPolling;
+    if (turn_over_) return stalled_ ? Status::kStalled : Status::kPreempted;
   }
   if (alive_ == 0) return Status::kExited;
   return report_arrival() ? Status::kPreempted : Status::kBlocked;
@@ -95,6 +99,9 @@ void Warp::run_selected() {
       active_ &= instruction.guard_negated ? ~holds : holds;
       if (active_ == 0) continue;
     }
+    if (has_poison_) [[unlikely]] {
+      carry_poison(instruction);
+    }
     instruction.execute(*this, instruction);
   } while (pc_ < stop_pc_);
   instructions_ += count * std::popcount(lanes);
@@ -109,8 +116,10 @@ void Warp::enter(Frame& frame, uint32_t pc, Mask active) {
 
 void Warp::insert(Group group) {
   for (Group& other : groups_) {
-    if (other.frame == group.frame && other.pc == group.pc && other.runnable() &&
-        group.runnable()) {
+    const bool both_gather =
+        other.state == Group::State::kGathering && group.state == Group::State::kGathering;
+    if (other.frame == group.frame && other.pc == group.pc &&
+        (both_gather || (other.runnable() && group.runnable()))) {
       other.lanes |= group.lanes;
       // Otherwise a spinning group that splits and rejoins would never give way.
       if (group.state == Group::State::kYielded) other.state = group.state;
@@ -142,6 +151,12 @@ void Warp::sleep(std::chrono::nanoseconds duration) {
   wake_time_ = std::chrono::steady_clock::now() + duration;
   polled_ = turn_over_ = true;
   divert({frame_, pc_, active_, Group::State::kYielded});
+}
+
+void Warp::stall(Mask lanes) {
+  stalled_ = turn_over_ = true;
+  if (lanes != 0) divert({frame_, pc_ - 1, lanes, Group::State::kYielded});
+  if (lanes != active_) divert({frame_, pc_, active_ & ~lanes, Group::State::kYielded});
 }
 
 void Warp::copy_parameters(Mask lanes, uint32_t from_base, const std::vector<Parameter>& from,
@@ -176,6 +191,8 @@ void Warp::return_from_call() {
 }
 
 void Warp::exit() {
+  async_.copies.land_all(active_);
+  async_.bulk_copies.land_all(active_);
   for (Frame* frame = frame_; frame != nullptr; frame = frame->caller) {
     stack_.leave(*frame, active_);
   }

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "ptx/exec/async.hpp"
 #include "ptx/exec/lanes.hpp"
 #include "ptx/exec/stack.hpp"
 #include "ptx/exec/trap.hpp"
@@ -34,6 +35,7 @@ struct Exchange {
   std::array<uint64_t, kWarpSize> values{};
   std::array<Mask, kWarpSize> members{};
   std::array<Handler, kWarpSize> operations{};
+  Poison poison;
 };
 
 /// Runs 32 threads an instruction at a time. Lanes that diverge form groups; the deepest call and
@@ -43,6 +45,7 @@ class Warp {
   enum class Status {
     kPreempted,  ///< It has had its turn.
     kPolling,    ///< The same, and it may be waiting for another thread.
+    kStalled,    ///< The same, and it surely waits for a thread of its cluster.
     kBlocked,
     kExited,
   };
@@ -75,6 +78,21 @@ class Warp {
   Stack& stack() { return stack_; }
   Exchange& exchange() { return exchange_; }
   Tally tally() const { return tally_; }
+  AsyncWork& async() { return async_; }
+  const OperandList& list(const Instruction& instruction) const {
+    return frame_->function->lists[instruction.list];
+  }
+
+  // Undefined values; check/poison.cpp has these.
+
+  /// Reads of memory that was never written, which the next store may show to be harmless.
+  std::vector<std::pair<unsigned, uint64_t>> unwritten_reads;
+
+  bool has_poison() const { return has_poison_; }
+  Poison poison_in(Operand operand) const;
+  /// Replaces the state of `lanes`, of which `poison.lanes` are some.
+  void set_poison(Operand result, Mask lanes, Poison poison);
+  void clear_poison(Poison::Cause cause);
 
   // How they steer the active lanes, or some of those.
 
@@ -84,10 +102,14 @@ class Warp {
   void exit();
   /// Holds the lanes until all their `exchange().members` have come, then runs `inner` on them.
   void gather(const Instruction& instruction);
+  /// The same for all live lanes, which must come by this instruction.
+  void gather_all(const Instruction& instruction);
   void arrive(Arrival arrival);
   /// Notes a read that another thread may be about to change, which shortens the turn.
   void poll() { polled_ = true; }
   void sleep(std::chrono::nanoseconds duration);
+  /// Ends the turn because a wait has failed. `lanes` run the instruction again in a later one.
+  void stall(Mask lanes);
 
  private:
   struct Group {
@@ -105,6 +127,7 @@ class Warp {
   /// Takes the group to run next out of `groups_`.
   bool select();
   void run_selected();
+  void carry_poison(const Instruction& instruction);
   void enter(Frame& frame, uint32_t pc, Mask active);
   void insert(Group group);
   /// Moves some of the running lanes to a group of their own.
@@ -125,11 +148,13 @@ class Warp {
   uint32_t stop_pc_ = 0;  ///< It runs until here, where another group waits.
   Mask lanes_ = 0;
   Mask active_ = 0;  ///< Those of `lanes_` that passed the instruction's guard.
+  bool has_poison_ = false;
 
   // The turn.
   uint32_t loops_ = 0;
   uint32_t turns_ = 0;
   bool polled_ = false;
+  bool stalled_ = false;
   bool turn_over_ = false;
   std::chrono::steady_clock::time_point wake_time_;
 
@@ -145,6 +170,7 @@ class Warp {
   uint64_t instructions_ = 0;
   Stack stack_;
   Exchange exchange_;
+  AsyncWork async_;
   std::array<Row, 3> thread_index_{};
 };
 

@@ -32,6 +32,15 @@ void Warp::gather(const Instruction& instruction) {
   divert({frame_, pc_, active_, Group::State::kGathering});
 }
 
+void Warp::gather_all(const Instruction& instruction) {
+  if (active_ == alive_) return instruction.inner(*this, instruction);
+  for (const unsigned lane : Lanes{active_}) {
+    exchange_.members[lane] = kAllLanes;
+    exchange_.operations[lane] = instruction.inner;
+  }
+  gather(instruction);
+}
+
 void Warp::release_gatherings() {
   const Mask complete = complete_gatherings(gathering_);
   if (complete == 0) return;

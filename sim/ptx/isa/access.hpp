@@ -2,9 +2,15 @@
 
 // What loads, stores and atomics share.
 
+#include <mutex>
+
+#include "ptx/exec/memory.hpp"
 #include "ptx/isa/decoder.hpp"
 
 namespace cupola::sim::ptx {
+
+/// Held for an ordered access of more than one element.
+inline std::mutex wide_access_mutex;
 
 /// Takes `.acquire`, `.gpu` and the like, and returns whether there were any. Whatever has them is
 /// sequentially consistent across the whole process, which satisfies them all.
@@ -22,21 +28,5 @@ inline size_t take_cache_hints(Decoder& decoder) {
   decoder.take_any({"L2::64B", "L2::128B", "L2::256B"});
   return decoder.take("L2::cache_hint") ? 1 : 0;
 }
-
-/// The address that an instruction reaches in each lane.
-class Addresses {
- public:
-  Addresses(const uint64_t* base, const Instruction& instruction)
-      : base_(base),
-        offset_(instruction.immediate),
-        mask_(low_bits(instruction.modes.short_address ? 32 : 64)) {}
-
-  uint64_t operator[](unsigned lane) const { return (base_[lane] + offset_) & mask_; }
-
- private:
-  const uint64_t* base_;
-  uint64_t offset_;
-  uint64_t mask_;
-};
 
 }  // namespace cupola::sim::ptx

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ptx/exec/block.hpp"
+#include "ptx/check/checks.hpp"
 #include "ptx/isa/printf.hpp"
 #include "ptx/load/lexer.hpp"
 
@@ -64,6 +64,8 @@ uint64_t device_free(const BuiltinCall& call) {
   return 0;
 }
 
+uint64_t succeed(const BuiltinCall&) { return 0; }
+
 uint64_t set_conditional(const BuiltinCall& call) {
   if (!call.environment().set_conditional(call[0], static_cast<uint32_t>(call[1]))) {
     throw Trap{Fault::Kind::kIllegalAddress, call.lane,
@@ -89,6 +91,32 @@ void fail_assertion(Warp& warp, const Instruction&) {
              fmt::format("assertion `{}` failed at {}:{}", first.text(0), first.text(1), first[2])};
 }
 
+// The device runtime's grid barrier, which Numba calls.
+uint64_t grid_handle(const BuiltinCall&) { return Grid::kWorkspaceAddress; }
+
+void synchronize_grid(Warp& warp, const Instruction& instruction) {
+  Grid& grid = warp.block().grid();
+  if (!grid.launch.cooperative) {
+    throw Trap{Fault::Kind::kTrap, first_lane(warp.active()),
+               "a grid barrier needs a cooperative launch"};
+  }
+  const uint64_t threads = volume(grid.launch.grid) * volume(grid.launch.block);
+  auto& goals = warp.async().grid_barrier_goal;
+  note_release(warp, warp.active());
+  for (const unsigned lane : Lanes{warp.active()}) {
+    if (goals[lane] == 0) goals[lane] = align_up(++grid.synchronized_threads, threads);
+  }
+  const uint64_t arrived = grid.synchronized_threads;
+  for (const unsigned lane : Lanes{warp.active()}) {
+    if (arrived >= goals[lane]) continue;
+    warp.poll();
+    return warp.stall(warp.active());
+  }
+  for (const unsigned lane : Lanes{warp.active()}) goals[lane] = 0;
+  note_acquire(warp, warp.active());
+  run_builtin<succeed>(warp, instruction);
+}
+
 struct Builtin {
   std::string_view name;
   size_t arguments;
@@ -99,6 +127,8 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"vprintf", 2, run_builtin<device_printf>},
     {"malloc", 1, run_builtin<device_malloc>},
     {"free", 1, run_builtin<device_free>},
+    {"cudaCGGetIntrinsicHandle", 1, run_builtin<grid_handle>},
+    {"cudaCGSynchronize", 2, synchronize_grid},
     {"__assertfail", 5, fail_assertion},
     {"cudaGraphSetConditional", 2, run_builtin<set_conditional>},
 });
@@ -110,8 +140,9 @@ void define_builtin(Function& function) {
   const auto* builtin = std::ranges::find(kBuiltins, name, &Builtin::name);
   if (builtin == kBuiltins.end()) {
     if (name.starts_with("cuda") || name.starts_with("__cuda")) {
-      throw_unsupported(function.line,
-                        fmt::format("device-side launch and the device runtime ({})", name));
+      function.refusal =
+          fmt::format("the simulator lacks device-side launch and the device runtime ({})", name);
+      return;
     }
     throw_invalid(function.line, fmt::format("the function '{}' is not defined", name));
   }

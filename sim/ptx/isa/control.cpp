@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "ptx/exec/block.hpp"
 #include "ptx/isa/opcodes.hpp"
@@ -86,18 +87,59 @@ std::string_view expect_plain_name(Decoder& decoder, const Argument& argument) {
   return argument.name;
 }
 
-/// The list at `next`, which then advances; nothing if there is none.
-std::vector<Parameter> take_call_list(Decoder& decoder, size_t& next) {
+/// Moves a register to or from a parameter. The immediate is that `Parameter`.
+template <bool ToFrame>
+void move_parameter(Warp& warp, const Instruction& instruction) {
+  const auto slot = std::bit_cast<Parameter>(instruction.immediate);
+  for (const unsigned lane : Lanes{warp.active()}) {
+    std::byte* place = warp.stack().of(lane) + warp.frame().base + slot.offset;
+    if constexpr (ToFrame) {
+      std::memcpy(place, &warp.source(instruction.operands[0])[lane], slot.size);
+    } else {
+      std::memcpy(&warp.result(instruction.operands[0])[lane], place, slot.size);
+    }
+  }
+}
+
+using RegisterParameters = std::vector<FunctionBuilder::RegisterParameter>;
+
+void emit_stores(Decoder& decoder, const RegisterParameters& parameters) {
+  for (const auto& [name, slot] : parameters) {
+    decoder.emit(move_parameter<true>, {}, {name}).immediate = std::bit_cast<uint64_t>(slot);
+  }
+}
+
+void emit_loads(Decoder& decoder, const RegisterParameters& parameters) {
+  for (const auto& [name, slot] : parameters) {
+    decoder.emit(move_parameter<false>, {name}, {}).immediate = std::bit_cast<uint64_t>(slot);
+  }
+}
+
+/// The list at `next`, which then advances; nothing if there is none. Its registers and constants
+/// get slots in the frame, and are added to `registers`. `declared` is empty for an indirect call.
+std::vector<Parameter> take_call_list(Decoder& decoder, size_t& next, RegisterParameters& registers,
+                                      std::span<const Parameter> declared, bool is_results) {
   std::vector<Parameter> parameters;
   if (next >= decoder.argument_count() || decoder.argument(next).kind != Argument::Kind::kList) {
     return parameters;
   }
   for (const Argument& item : decoder.argument(next++).items) {
     const auto symbol = decoder.find(item.name);
-    if (!symbol || symbol->kind != Symbol::Kind::kFrame) {
-      decoder.unsupported("arguments that are not .param variables");
+    if (symbol && symbol->kind == Symbol::Kind::kFrame) {
+      parameters.push_back({symbol->index, symbol->size});
+      continue;
     }
-    parameters.push_back({symbol->index, symbol->size});
+    const bool is_wide =
+        parameters.size() < declared.size() && declared[parameters.size()].size == 8;
+    const bool is_register = symbol && symbol->kind == Symbol::Kind::kRegister;
+    const Type type = is_register                   ? symbol->type
+                      : is_float(item.literal.type) ? (is_wide ? Type::kF64 : Type::kF32)
+                                                    : (is_wide ? Type::kB64 : Type::kB32);
+    const Symbol slot = decoder.builder().place_in_frame(
+        {.line = decoder.line(), .alignment = 8, .size = bytes_of(type)}, Space::kParam);
+    parameters.push_back({slot.index, slot.size});
+    registers.push_back(
+        {is_results ? decoder.result(item, type) : decoder.source(item, type), parameters.back()});
   }
   return parameters;
 }
@@ -131,13 +173,19 @@ void decode_call(Decoder& decoder) {
   decoder.take("uni");
   CallSite site{.line = decoder.line()};
   size_t next = 0;
-  site.signature.results = take_call_list(decoder, next);
+  RegisterParameters results;
+  RegisterParameters arguments;
+  site.signature.results = take_call_list(decoder, next, results, {}, true);
   const Argument& target = decoder.argument(next++);
-  site.signature.arguments = take_call_list(decoder, next);
+  const auto symbol = decoder.find(expect_plain_name(decoder, target));
+  const bool is_direct = symbol && symbol->kind == Symbol::Kind::kFunction;
+  const auto declared = is_direct ? decoder.builder().linker().signature_of(*symbol).arguments
+                                  : std::vector<Parameter>{};
+  site.signature.arguments = take_call_list(decoder, next, arguments, declared, false);
+  emit_stores(decoder, arguments);
 
   std::vector<CallSite>& calls = decoder.builder().function().calls;
-  const auto symbol = decoder.find(expect_plain_name(decoder, target));
-  if (symbol && symbol->kind == Symbol::Kind::kFunction) {
+  if (is_direct) {
     decoder.expect_arguments(next);
     site.callee = symbol->index;
     decoder.emit(call_direct, {}, {}).immediate = calls.size();
@@ -147,10 +195,14 @@ void decode_call(Decoder& decoder) {
     decoder.emit(call_indirect, {}, {address}).immediate = calls.size();
   }
   calls.push_back(std::move(site));
+  emit_loads(decoder, results);
 }
+
+void decode_entry(Decoder& decoder) { emit_loads(decoder, decoder.builder().register_arguments); }
 
 void decode_ret(Decoder& decoder) {
   decoder.take("uni");
+  emit_stores(decoder, decoder.builder().register_results);
   emit_without_operands(decoder, return_lanes);
 }
 

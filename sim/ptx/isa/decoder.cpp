@@ -9,6 +9,23 @@
 
 namespace cupola::sim::ptx {
 
+namespace {
+
+/// Operations on bits are left out: they also serve to put a value together from its parts.
+Flow flow_of(std::string_view opcode) {
+  constexpr auto kArithmetic = std::to_array<std::string_view>(
+      {"abs", "add", "cos", "cvt", "div", "ex2",   "fma", "lg2",  "mad", "max",
+       "min", "mul", "neg", "rcp", "rem", "rsqrt", "sin", "sqrt", "sub", "tanh"});
+  if (opcode == "ld") return Flow::kLoad;
+  if (opcode == "st") return Flow::kStore;
+  if (opcode == "mov") return Flow::kCopy;
+  if (opcode == "selp") return Flow::kSelect;
+  if (opcode == "shfl") return Flow::kShuffle;
+  return std::ranges::binary_search(kArithmetic, opcode) ? Flow::kCompute : Flow::kOther;
+}
+
+}  // namespace
+
 Decoder::Decoder(const Statement& statement, const Scope& scope, FunctionBuilder& builder)
     : statement_(statement), scope_(scope), builder_(builder), modifiers_(statement.modifiers) {}
 
@@ -48,7 +65,6 @@ uint8_t Decoder::require_any(Names modifiers) {
 
 Type Decoder::take_type(TypeSet allowed) {
   for (const std::string_view modifier : modifiers_) {
-    if (modifier == "b128") unsupported("the type .b128");
     if (const auto type = type_named(modifier)) {
       if (!allowed.contains(*type)) invalid(fmt::format("the type cannot be .{}", modifier));
       take(modifier);
@@ -67,7 +83,7 @@ bool Decoder::take_rounding() {
 void Decoder::take_space() {
   if (const auto index = take_any({"global", "shared", "local", "const", "param"})) {
     modes.space = static_cast<Space>(*index);
-  } else if (take("shared::cta")) {
+  } else if (take_any({"shared::cta", "shared::cluster"})) {
     modes.space = Space::kShared;
   } else if (take_any({"param::entry", "param::func"})) {
     modes.space = Space::kParam;
@@ -85,6 +101,10 @@ Instruction& Decoder::emit(Instruction instruction) {
   }
   instruction.modes = modes;
   instruction.line = line();
+  instruction.flow = flow_of(opcode());
+  if (accesses_memory_ || instruction.flow == Flow::kShuffle || opcode() == "wgmma") {
+    instruction.site = builder_.linker().add_site({builder_.index, line()});
+  }
   instruction.counted = !std::exchange(counted_, true);
   return builder_.function().code.emplace_back(instruction);
 }
@@ -92,9 +112,16 @@ Instruction& Decoder::emit(Instruction instruction) {
 Instruction& Decoder::emit(Handler handler, std::span<const Operand> results,
                            std::span<const Operand> sources) {
   Instruction instruction{.execute = handler, .results = static_cast<uint8_t>(results.size())};
+  if (results.size() + sources.size() > Instruction::kMaxOperands) invalid("too many operands");
   std::copy(sources.begin(), sources.end(),
             std::copy(results.begin(), results.end(), instruction.operands.begin()));
   return emit(instruction);
+}
+
+Instruction& Decoder::emit(Handler handler, OperandList list) {
+  std::vector<OperandList>& lists = builder_.function().lists;
+  lists.push_back(std::move(list));
+  return emit({.execute = handler, .list = static_cast<uint32_t>(lists.size() - 1)});
 }
 
 Instruction& Decoder::emit_simple(Handler handler, Type result_type,

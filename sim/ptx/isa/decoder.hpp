@@ -51,6 +51,10 @@ class Decoder {
   bool take_rounding();
   void take_space();
   void take_vector();
+  /// For a hint, whose every form does nothing here.
+  void ignore_modifiers() { modifiers_.clear(); }
+  /// Those that are left, in their order.
+  const std::vector<std::string_view>& modifiers() const { return modifiers_; }
 
   // Operands.
 
@@ -67,6 +71,10 @@ class Decoder {
   std::array<Operand, 2> result_pair(size_t index, Type type);
   Operand source(const Argument& argument, Type type, Fit fit = Fit::kExact);
   Operand source(size_t index, Type type) { return source(argument(index), type); }
+  /// The registers of `{a, b, ...}`, which must be `count` unless that is 0.
+  std::vector<Operand> results(size_t index, Type type, size_t count = 0);
+  /// Returns how many there were.
+  size_t append_sources(OperandList& list, size_t index, Type type, size_t count = 0);
   Operand constant(uint64_t bits) { return builder_.linker().constant(bits); }
   Operand temporary() { return builder_.add_registers(line()); }
 
@@ -76,6 +84,8 @@ class Decoder {
   };
   /// Decodes `[base+offset]` in `modes.space`.
   Address address(size_t index);
+  /// The same as one operand, for an instruction with several addresses.
+  Operand whole_address(size_t index, Space space);
 
   /// The instruction that moves the address of a variable or function, or a special register, into
   /// `result`; nothing if `argument` is neither.
@@ -89,6 +99,7 @@ class Decoder {
   Instruction& emit(Handler handler, Operands results, Operands sources) {
     return emit(handler, std::span{results}, std::span{sources});
   }
+  Instruction& emit(Handler handler, OperandList list);
   /// For statements of the form `d, a, b, ...`.
   Instruction& emit_simple(Handler handler, Type result, std::initializer_list<Type> sources);
   /// The same, where all `sources` and the result have `modes.type`.
@@ -96,6 +107,7 @@ class Decoder {
 
  private:
   Operand register_operand(const Argument& argument, Symbol symbol, Type type, Fit fit) const;
+  std::span<const Argument> items(size_t index, size_t count) const;
   /// Emits a step that prepares an operand, and returns its result.
   Operand prepare(Instruction instruction);
 
@@ -104,6 +116,7 @@ class Decoder {
   FunctionBuilder& builder_;
   std::vector<std::string_view> modifiers_;  ///< Those not yet taken.
   bool counted_ = false;
+  bool accesses_memory_ = false;
 };
 
 }  // namespace cupola::sim::ptx

@@ -68,6 +68,8 @@ void decode_load(Decoder& decoder);
 void decode_store(Decoder& decoder);
 void decode_prefetch(Decoder& decoder);
 void decode_fence(Decoder& decoder);
+void decode_createpolicy(Decoder& decoder);
+void decode_hint(Decoder& decoder);
 
 // atomic.cpp
 void decode_atomic(Decoder& decoder);
@@ -76,6 +78,8 @@ void decode_atomic(Decoder& decoder);
 void decode_bra(Decoder& decoder);
 void decode_brx(Decoder& decoder);
 void decode_call(Decoder& decoder);
+/// The start of every function.
+void decode_entry(Decoder& decoder);
 void decode_ret(Decoder& decoder);
 void decode_exit(Decoder& decoder);
 void decode_trap(Decoder& decoder);
@@ -90,5 +94,25 @@ void decode_match(Decoder& decoder);
 void decode_redux(Decoder& decoder);
 void decode_elect(Decoder& decoder);
 void decode_activemask(Decoder& decoder);
+
+// video.cpp
+void decode_scalar_video(Decoder& decoder);
+void decode_simd_video(Decoder& decoder);
+
+// async/
+void decode_async_copy(Decoder& decoder);
+void decode_bulk_copy(Decoder& decoder);
+void decode_tensor_copy(Decoder& decoder);
+void decode_mbarrier(Decoder& decoder);
+void decode_cluster_barrier(Decoder& decoder);
+void decode_mapa(Decoder& decoder);
+void decode_getctarank(Decoder& decoder);
+
+// matrix/
+void decode_matrix_move(Decoder& decoder);
+void decode_movmatrix(Decoder& decoder);
+void decode_mma(Decoder& decoder);
+void decode_wmma(Decoder& decoder);
+void decode_wgmma(Decoder& decoder);
 
 }  // namespace cupola::sim::ptx

@@ -29,6 +29,8 @@ uint64_t locate_kernel_param(Warp&, uint32_t offset) { return kKernelParamBase +
 uint64_t locate_function(Warp&, uint32_t index) { return function_address(index); }
 
 bool negation(bool a) { return !a; }
+uint64_t plus_constant(uint64_t a, uint64_t b) { return a + b; }
+uint32_t plus_short_offset(uint32_t a, uint32_t b) { return a + b; }
 
 Instruction step(Handler handler, Operand result, Operand source, uint64_t immediate = 0) {
   Instruction instruction{.execute = handler, .immediate = immediate, .results = 1};
@@ -51,28 +53,47 @@ const Argument& Decoder::argument(size_t index) const {
 }
 
 std::span<const Argument> Decoder::elements(size_t index) const {
-  const Argument& whole = argument(index);
-  const auto items =
-      whole.kind == Argument::Kind::kVector ? std::span{whole.items} : std::span{&whole, 1};
-  if (items.size() != modes.count) {
-    invalid(fmt::format("operand {} must have {} elements", index + 1, modes.count));
-  }
-  return items;
+  return items(index, modes.count);
 }
 
 Operand Decoder::register_operand(const Argument& argument, Symbol symbol, Type type,
                                   Fit fit) const {
   const unsigned bits = bits_of(symbol.type);
   const bool fits = fit == Fit::kExact ? bits == bits_of(type) : bits >= bits_of(type);
-  if (!fits || !argument.component.empty() || argument.literal.bits != 0) {
+  const size_t element =
+      argument.component.size() == 2 ? std::string_view{"xyzwrgba"}.find(argument.component[1]) : 0;
+  const bool is_element =
+      argument.component.size() == 2 && element < 8 && element % 4 < symbol.elements;
+  if (!fits || (symbol.elements > 1 ? !is_element : !argument.component.empty())) {
     invalid(fmt::format("'{}' is a .{} register, where a .{} is needed", argument.name,
                         name_of(symbol.type), name_of(type)));
   }
-  return symbol.index;
+  return symbol.index + element % 4;
+}
+
+std::span<const Argument> Decoder::items(size_t index, size_t count) const {
+  const Argument& whole = argument(index);
+  const auto all =
+      whole.kind == Argument::Kind::kVector ? std::span{whole.items} : std::span{&whole, 1};
+  if (all.empty() || (count != 0 && all.size() != count)) {
+    invalid(fmt::format("operand {} must have {} elements", index + 1, std::max<size_t>(count, 1)));
+  }
+  return all;
+}
+
+std::vector<Operand> Decoder::results(size_t index, Type type, size_t count) {
+  std::vector<Operand> all;
+  for (const Argument& item : items(index, count)) all.push_back(result(item, type));
+  return all;
+}
+
+size_t Decoder::append_sources(OperandList& list, size_t index, Type type, size_t count) {
+  for (const Argument& item : items(index, count)) list.sources.push_back(source(item, type));
+  return items(index, count).size();
 }
 
 Operand Decoder::result(const Argument& argument, Type type, Fit fit) {
-  if (argument.kind != Argument::Kind::kName || argument.negated) {
+  if (argument.kind != Argument::Kind::kName || argument.negated || argument.literal.bits != 0) {
     invalid("the result must be a register");
   }
   if (argument.name == "_") return temporary();
@@ -102,6 +123,12 @@ Operand Decoder::source(const Argument& argument, Type type, Fit fit) {
   const Operand value = symbol && symbol->kind == Symbol::Kind::kRegister
                             ? register_operand(argument, *symbol, type, fit)
                             : prepare(*read_name(argument, type, temporary()));
+  if (symbol && symbol->kind == Symbol::Kind::kRegister && argument.literal.bits != 0) {
+    if (is_float(type) || type == Type::kPred) invalid("only an integer can have a constant added");
+    Instruction sum = step(lanewise<plus_constant>, temporary(), value);
+    sum.operands[2] = constant(argument.literal.bits);
+    return prepare(sum);
+  }
   return argument.negated ? prepare(step(lanewise<negation>, temporary(), value)) : value;
 }
 
@@ -133,7 +160,22 @@ std::optional<Instruction> Decoder::read_name(const Argument& argument, Type typ
   return step(handler, result, constant(symbol->index), argument.literal.bits);
 }
 
+Operand Decoder::whole_address(size_t index, Space space) {
+  modes.space = space;
+  modes.short_address = false;
+  const auto [base, offset] = address(index);
+  const bool is_short = modes.short_address;
+  modes.short_address = false;
+  Instruction sum =
+      step(is_short ? lanewise<plus_short_offset> : lanewise<plus_constant>, temporary(), base);
+  // A variable's name gives an address in its own space.
+  sum.operands[2] = constant(offset + (space == Space::kGeneric ? window_of(modes.space) : 0));
+  modes.space = space;
+  return prepare(sum);
+}
+
 Decoder::Address Decoder::address(size_t index) {
+  accesses_memory_ = true;
   const Argument& whole = argument(index);
   if (whole.kind != Argument::Kind::kAddress) {
     invalid(fmt::format("operand {} must be an address in brackets", index + 1));

@@ -4,7 +4,7 @@
 
 #include <chrono>
 
-#include "ptx/exec/block.hpp"
+#include "ptx/exec/cluster.hpp"
 #include "ptx/isa/lanewise.hpp"
 
 namespace cupola::sim::ptx {
@@ -39,8 +39,20 @@ uint64_t sm_count(Warp& warp, uint64_t) { return launch_of(warp).multiprocessors
 uint64_t sm_index(Warp& warp, uint64_t) { return warp.block().index() % sm_count(warp, 0); }
 uint64_t dynamic_shared(Warp& warp, uint64_t) { return launch_of(warp).dynamic_shared_bytes; }
 uint64_t total_shared(Warp& warp, uint64_t) {
-  return align_up(warp.block().shared().size() - kSharedBase, 128);
+  const KernelInfo& info = warp.block().grid().program.kernel_infos[launch_of(warp).kernel];
+  return align_up(info.static_shared_bytes + launch_of(warp).dynamic_shared_bytes, 128);
 }
+uint64_t cluster_index(Warp& warp, uint64_t axis) {
+  return warp.block().cluster().position()[axis];
+}
+uint64_t cluster_count(Warp& warp, uint64_t axis) { return warp.block().grid().clusters[axis]; }
+uint64_t cluster_size(Warp& warp, uint64_t axis) { return warp.block().grid().cluster[axis]; }
+uint64_t index_in_cluster(Warp& warp, uint64_t axis) {
+  return block_index(warp, axis) % cluster_size(warp, axis);
+}
+uint64_t rank_in_cluster(Warp& warp, uint64_t) { return warp.block().rank(); }
+uint64_t cluster_ranks(Warp& warp, uint64_t) { return warp.block().cluster().size(); }
+uint64_t has_cluster(Warp& warp, uint64_t) { return launch_of(warp).cluster.has_value(); }
 uint64_t grid_workspace(Warp& warp, uint64_t shift) {
   return launch_of(warp).cooperative ? Grid::kWorkspaceAddress >> shift : 0;
 }
@@ -74,6 +86,13 @@ constexpr auto kSpecialRegisters = std::to_array<NamedRegister>({
     {"%ntid", {per_warp<block_size>}, true},
     {"%ctaid", {per_warp<block_index>}, true},
     {"%nctaid", {per_warp<grid_size>}, true},
+    {"%clusterid", {per_warp<cluster_index>}, true},
+    {"%nclusterid", {per_warp<cluster_count>}, true},
+    {"%cluster_ctaid", {per_warp<index_in_cluster>}, true},
+    {"%cluster_nctaid", {per_warp<cluster_size>}, true},
+    {"%cluster_ctarank", {per_warp<rank_in_cluster>}},
+    {"%cluster_nctarank", {per_warp<cluster_ranks>}},
+    {"%is_explicit_cluster", {per_warp<has_cluster>}},
     {"%laneid", {per_lane<lane_index>}},
     {"%lanemask_eq", {per_lane<lanes_eq>}},
     {"%lanemask_lt", {per_lane<lanes_lt>}},
@@ -118,9 +137,7 @@ SpecialRegister find_special_register(Decoder& decoder, const Argument& argument
     if (name.starts_with("%reserved_smem")) decoder.builder().linker().use_reserved_shared();
     return special;
   }
-  if (name.starts_with('%') && name.find("cluster") != std::string_view::npos) {
-    decoder.unsupported(fmt::format("clusters ({})", name));
-  }
+
   for (const char* prefix : {"%envreg", "%pm", "%gridid", "%aggr_smem_size", "%current_graph"}) {
     if (name.starts_with(prefix)) decoder.unsupported(fmt::format("the register {}", name));
   }

@@ -1,5 +1,7 @@
 #include "ptx/load/body.hpp"
 
+#include <algorithm>
+
 #include "ptx/isa/decoder.hpp"
 #include "ptx/isa/opcodes.hpp"
 #include "ptx/limits.hpp"
@@ -7,6 +9,28 @@
 
 namespace cupola::sim::ptx {
 namespace {
+
+/// Writes a vector register as `{v.x, v.y}`, and `.b128` as a vector of two halves.
+void spell_out_vectors(Statement& statement, const Scope& scope) {
+  constexpr std::array kComponents{".x", ".y", ".z", ".w"};
+  std::vector<std::string_view>& modifiers = statement.modifiers;
+  if (const auto wide = std::ranges::find(modifiers, "b128"); wide != modifiers.end()) {
+    *wide = "b64";
+    modifiers.emplace_back("v2");
+  }
+  const auto is_vector = [](std::string_view modifier) {
+    return modifier == "v2" || modifier == "v4";
+  };
+  if (std::ranges::none_of(modifiers, is_vector) && statement.opcode != "mov") return;
+  for (Argument& argument : statement.arguments) {
+    if (argument.kind != Argument::Kind::kName || !argument.component.empty()) continue;
+    const auto symbol = scope.find(argument.name);
+    for (uint32_t i = 0; symbol && symbol->elements > 1 && i < symbol->elements; ++i) {
+      argument.kind = Argument::Kind::kVector;
+      argument.items.push_back({.name = argument.name, .component = kComponents[i]});
+    }
+  }
+}
 
 class BodyParser {
  public:
@@ -44,17 +68,22 @@ class BodyParser {
   void parse_registers(Scope& scope) {
     const int line = lexer_.line();
     const Declaration element = parse_element_type(lexer_);
-    if (element.vector_length > 1) throw_unsupported(line, "vector registers (.reg .v2, .v4)");
+    const uint32_t elements = element.vector_length;
     do {
       const std::string_view name = lexer_.expect_name();
       if (lexer_.accept("<")) {
         const auto count = static_cast<uint32_t>(parse_count(lexer_, kMaxRegisters));
         lexer_.expect(">");
-        scope.declare_registers(
-            line, name,
-            {.index = builder_.add_registers(line, count), .size = count, .type = element.type});
+        scope.declare_registers(line, name,
+                                {.index = builder_.add_registers(line, count * elements),
+                                 .size = count,
+                                 .type = element.type,
+                                 .elements = elements});
       } else {
-        scope.declare(line, name, {.index = builder_.add_registers(line), .type = element.type});
+        scope.declare(line, name,
+                      {.index = builder_.add_registers(line, elements),
+                       .type = element.type,
+                       .elements = elements});
       }
     } while (lexer_.accept(","));
     lexer_.expect(";");
@@ -80,6 +109,7 @@ class BodyParser {
     // Before the operands, since those of an unsupported instruction may not parse.
     const DecodeFunction decode = find_opcode(statement);
     parse_arguments(lexer_, statement);
+    spell_out_vectors(statement, scope);
     Decoder{statement, scope, builder_}.run(decode);
   }
 
@@ -105,6 +135,8 @@ class BodyParser {
 }  // namespace
 
 void parse_body(Lexer& lexer, const Scope& parameters, FunctionBuilder& builder) {
+  const Statement first{.line = lexer.line()};
+  Decoder{first, parameters, builder}.run(decode_entry);
   BodyParser{lexer, builder}.parse_block(parameters);
   const Statement last{.line = lexer.line(), .opcode = "ret"};
   Decoder{last, parameters, builder}.run(find_opcode(last));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ptx/check/checks.hpp"
 #include "ptx/limits.hpp"
 #include "ptx/load/registers.hpp"
 
@@ -73,6 +74,7 @@ uint32_t FunctionBuilder::refer_to_label(int line, std::string_view name) {
 }
 
 void FunctionBuilder::finish() {
+  mark_rewrites(function_);
   pack_registers(function_);
   function_.code.shrink_to_fit();
 }

@@ -17,6 +17,16 @@ class FunctionBuilder {
 
   Function& function() { return function_; }
   Linker& linker() { return linker_; }
+  /// The function's place in the program, once it is declared.
+  uint32_t index = 0;
+
+  /// A parameter that is declared as a register, and passed through the frame like any other.
+  struct RegisterParameter {
+    Operand name;
+    Parameter slot;
+  };
+  std::vector<RegisterParameter> register_arguments;
+  std::vector<RegisterParameter> register_results;
 
   /// The first of `count` new registers.
   Operand add_registers(int line, uint32_t count = 1);

@@ -23,7 +23,6 @@ void refuse_opaque_type(const Lexer& lexer) {
   if (lexer.at(".texref") || lexer.at(".samplerref") || lexer.at(".surfref") || lexer.at(".tex")) {
     throw_unsupported(lexer.line(), fmt::format("textures and surfaces ({})", lexer.peek().text));
   }
-  if (lexer.at(".b128")) throw_unsupported(lexer.line(), "the type .b128");
 }
 
 /// `.ptr.global.align 16` describes what a parameter points to, which only optimisers need.
@@ -52,8 +51,12 @@ Declaration parse_element_type(Lexer& lexer) {
     }
   }
   refuse_opaque_type(lexer);
-  const auto type =
+  auto type =
       lexer.at(Token::Kind::kDirective) ? type_named(lexer.peek().text.substr(1)) : std::nullopt;
+  if (lexer.at(".b128")) {  // Throughout, it is a vector of two halves.
+    type = Type::kB64;
+    element.vector_length = 2;
+  }
   if (!type) lexer.fail_expecting("a type");
   lexer.take();
   skip_pointer_attributes(lexer);
@@ -87,9 +90,10 @@ std::vector<Declaration> parse_parameters(Lexer& lexer) {
   std::vector<Declaration> parameters;
   if (!lexer.accept("(") || lexer.accept(")")) return parameters;
   do {
-    if (lexer.at(".reg")) throw_unsupported(lexer.line(), "parameters in registers (.reg)");
-    lexer.expect(".param");
+    const bool in_register = lexer.accept(".reg");
+    if (!in_register) lexer.expect(".param");
     parameters.push_back(parse_declarator(lexer, parse_element_type(lexer)));
+    parameters.back().in_register = in_register;
   } while (lexer.accept(","));
   lexer.expect(")");
   return parameters;

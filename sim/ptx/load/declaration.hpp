@@ -23,6 +23,7 @@ struct Declaration {
   std::vector<uint64_t> extents;  ///< Outermost first, and 0 for `[]`. A vector is the last.
   uint64_t size = 0;
   bool managed = false;
+  bool in_register = false;  ///< For a parameter.
 };
 
 /// Parses what precedes the name: `.align 8 .v2 .f32`.

@@ -2,10 +2,13 @@
 
 #include <elf.h>
 #include <fmt/core.h>
+#include <lz4.h>
+#include <zstd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "ptx/limits.hpp"
 
@@ -28,16 +31,22 @@ struct FatbinHeader {
 struct FatbinEntry {
   static constexpr uint16_t kPtx = 1;
   static constexpr uint16_t kCubin = 2;
-  static constexpr uint64_t kCompressed = 0xA000;  // With LZ4 or Zstandard.
+  /// The simulator's own: one of several images that are linked together.
+  static constexpr uint16_t kLinked = 0x4C53;
+  static constexpr uint64_t kLz4 = 0x2000;
+  static constexpr uint64_t kZstd = 0x8000;
 
   uint16_t kind;
   uint16_t version;
   uint32_t header_size;
   uint64_t payload_size;
-  std::array<uint32_t, 3> unused;
+  uint32_t packed_size;
+  std::array<uint32_t, 2> unused;
   uint32_t architecture;
   uint64_t name;
   uint64_t flags;
+  uint64_t reserved;
+  uint64_t unpacked_size;
 };
 
 [[noreturn]] void damaged(const std::string& message) {
@@ -90,7 +99,43 @@ Elf64_Shdr elf_section(std::string_view image, const Elf64_Ehdr& header, size_t 
 /// Machine code runs on later devices of the same major version only.
 bool binary_runs_on(uint32_t architecture, LoadOptions options) {
   const auto device = static_cast<uint32_t>(options.compute_capability);
-  return architecture / 10 == device / 10 && architecture <= device;
+  return (architecture / 10 == device / 10 || options.takes_older_cubins) && architecture <= device;
+}
+
+/// The line table in the section of that name, if there is one.
+std::shared_ptr<const SourceLines::Table> line_table(std::string_view image,
+                                                     const Elf64_Ehdr& header,
+                                                     std::string_view names,
+                                                     std::string_view name) {
+  const auto contents = [&](const Elf64_Shdr& section) {
+    return slice(image, section.sh_offset, section.sh_size);
+  };
+  size_t index = 0;
+  while (index < header.e_shnum &&
+         up_to_nul(names.substr(elf_section(image, header, index).sh_name)) != name)
+    ++index;
+  if (index == header.e_shnum) return nullptr;
+  auto table = std::make_shared<SourceLines::Table>();
+  table->bytes = contents(elf_section(image, header, index));
+  uint64_t total = 0;
+  for (size_t i = 0; i < header.e_shnum; ++i) {
+    const Elf64_Shdr section = elf_section(image, header, i);
+    if ((section.sh_type != SHT_REL && section.sh_type != SHT_RELA) || section.sh_info != index)
+      continue;
+    const Elf64_Shdr symbols = elf_section(image, header, section.sh_link);
+    const std::string_view strings = contents(elf_section(image, header, symbols.sh_link));
+    const size_t stride = section.sh_type == SHT_REL ? sizeof(Elf64_Rel) : sizeof(Elf64_Rela);
+    for (size_t at = 0; at < section.sh_size; at += stride) {
+      const auto relocation = read_at<Elf64_Rel>(contents(section), at);
+      const auto symbol =
+          read_at<Elf64_Sym>(contents(symbols), ELF64_R_SYM(relocation.r_info) * sizeof(Elf64_Sym));
+      const std::string_view function =
+          up_to_nul(strings.substr(std::min<size_t>(symbol.st_name, strings.size())));
+      total = end_within_limit(total, function.size() + stride);
+      table->functions[relocation.r_offset] = function;
+    }
+  }
+  return table;
 }
 
 Units cubin_units(std::string_view image, LoadOptions options) {
@@ -115,40 +160,83 @@ Units cubin_units(std::string_view image, LoadOptions options) {
     std::replace(text.begin(), text.end(), '\0', '\n');
     units.push_back({.text = std::move(text), .is_from_cubin = true});
   }
+  if (units.empty()) return units;
+  const SourceLines lines{.to_ptx = line_table(image, header, names, ".nv_debug_line_sass"),
+                          .to_source = line_table(image, header, names, ".debug_line")};
+  for (Unit& unit : units) unit.lines = lines;
   return units;
 }
 
-Units fatbin_units(std::string_view image, LoadOptions options) {
+/// `total` counts what has been unpacked, against the limit.
+std::string unpacked(const FatbinEntry& entry, std::string_view payload, uint64_t& total) {
+  const bool is_packed = (entry.flags & (FatbinEntry::kLz4 | FatbinEntry::kZstd)) != 0;
+  total = end_within_limit(total, is_packed ? entry.unpacked_size : payload.size());
+  if (!is_packed) return std::string{payload};
+  const std::string_view packed = slice(payload, 0, entry.packed_size);
+  const auto room = std::make_unique_for_overwrite<char[]>(entry.unpacked_size);
+  const size_t size =
+      (entry.flags & FatbinEntry::kZstd) != 0
+          ? ZSTD_decompress(room.get(), entry.unpacked_size, packed.data(), packed.size())
+          : LZ4_decompress_safe(packed.data(), room.get(), static_cast<int>(packed.size()),
+                                static_cast<int>(entry.unpacked_size));
+  if (size > entry.unpacked_size) damaged("an entry of the fatbin does not unpack");
+  return {room.get(), size};
+}
+
+Units units_of(std::string_view image, LoadOptions options, uint64_t& total);
+
+Units fatbin_units(std::string_view image, LoadOptions options, uint64_t& total) {
   const auto header = read_at<FatbinHeader>(image, 0);
-  std::string_view rest = slice(image, header.header_size, header.payload_size);
-  Units best;
-  uint32_t best_architecture = 0;
-  while (!rest.empty()) {
+  std::vector<std::pair<FatbinEntry, std::string_view>> candidates;
+  Units linked;
+  for (std::string_view rest = slice(image, header.header_size, header.payload_size);
+       !rest.empty();) {
     const auto entry = read_at<FatbinEntry>(rest, 0);
     if (entry.header_size < sizeof entry) damaged("an entry of the fatbin has no header");
     const std::string_view payload = slice(rest, entry.header_size, entry.payload_size);
     rest.remove_prefix(entry.header_size + entry.payload_size);
-    if ((entry.flags & FatbinEntry::kCompressed) || entry.architecture <= best_architecture) {
-      continue;
+    if (entry.kind == FatbinEntry::kLinked && !options.takes_older_cubins) {
+      std::ranges::move(units_of(payload, {options.compute_capability, true}, total),
+                        std::back_inserter(linked));
+    } else if (entry.kind == FatbinEntry::kCubin
+                   ? binary_runs_on(entry.architecture, options)
+                   : entry.kind == FatbinEntry::kPtx &&
+                         std::cmp_less_equal(entry.architecture, options.compute_capability)) {
+      candidates.emplace_back(entry, payload);
     }
-    Units units;
-    if (entry.kind == FatbinEntry::kCubin && binary_runs_on(entry.architecture, options)) {
-      units = cubin_units(payload, options);
-    } else if (entry.kind == FatbinEntry::kPtx &&
-               entry.architecture <= static_cast<uint32_t>(options.compute_capability)) {
-      units.push_back({.text = std::string{up_to_nul(payload)}});
+  }
+  if (!linked.empty()) return linked;
+  // The newest architecture first, and PTX before a cubin, since it keeps every source line.
+  std::ranges::stable_sort(candidates, std::greater{}, [](const auto& candidate) {
+    return std::pair{candidate.first.architecture, candidate.first.kind == FatbinEntry::kPtx};
+  });
+  for (const auto& [entry, payload] : candidates) {
+    const std::string code = unpacked(entry, payload, total);
+    if (entry.kind == FatbinEntry::kPtx) return {{.text = std::string{up_to_nul(code)}}};
+    if (Units units = cubin_units(code, options); !units.empty()) return units;
+  }
+  no_binary(fmt::format(
+      "the fatbin holds no PTX for sm_{0}, and the simulator cannot run machine code: build it "
+      "under `cupola sim`, for sm_{0} or an older GPU",
+      options.compute_capability));
+}
+
+Units units_of(std::string_view image, LoadOptions options, uint64_t& total) {
+  if (image.starts_with(kFatbinMagic)) return fatbin_units(image, options, total);
+  if (!image.starts_with(kElfMagic)) {
+    const std::string_view text = up_to_nul(image);
+    if (text.find(".version") == std::string_view::npos) {
+      damaged("the image is neither a cubin, a fatbin nor PTX, which starts with .version");
     }
-    if (units.empty()) continue;
-    best = std::move(units);
-    best_architecture = entry.architecture;
+    return {{.text = std::string{text}}};
   }
-  if (best.empty()) {
-    no_binary(fmt::format(
-        "the fatbin holds no uncompressed PTX for sm_{}: build it with --compress-mode=none, and "
-        "with PTX or -lineinfo",
-        options.compute_capability));
+  Units units = cubin_units(image, options);
+  if (units.empty()) {
+    no_binary(
+        "the cubin holds only machine code, which the simulator cannot run: compile and link it "
+        "under `cupola sim`, or with -lineinfo, which embeds the PTX");
   }
-  return best;
+  return units;
 }
 
 }  // namespace
@@ -178,24 +266,24 @@ size_t image_size(const void* image) {
   return size;
 }
 
+std::string bundle_images(std::span<const std::string> images) {
+  const auto bytes_of = [](const auto& value) {
+    return std::string{reinterpret_cast<const char*>(&value), sizeof value};
+  };
+  std::string entries;
+  for (const std::string& image : images) {
+    entries +=
+        bytes_of(FatbinEntry{FatbinEntry::kLinked, 0, sizeof(FatbinEntry), image.size()}) + image;
+  }
+  return bytes_of(FatbinHeader{read_at<uint32_t>(kFatbinMagic, 0), 1, sizeof(FatbinHeader),
+                               entries.size()}) +
+         entries;
+}
+
 Units extract_ptx(std::span<const std::byte> bytes, LoadOptions options) {
-  const std::string_view image{reinterpret_cast<const char*>(bytes.data()),
-                               end_within_limit(0, bytes.size())};
-  if (image.starts_with(kFatbinMagic)) return fatbin_units(image, options);
-  if (!image.starts_with(kElfMagic)) {
-    const std::string_view text = up_to_nul(image);
-    if (text.find(".version") == std::string_view::npos) {
-      damaged("the image is neither a cubin, a fatbin nor PTX, which starts with .version");
-    }
-    return {{.text = std::string{text}}};
-  }
-  Units units = cubin_units(image, options);
-  if (units.empty()) {
-    no_binary(
-        "the cubin holds only machine code, which the simulator cannot run: compile and link with "
-        "-lineinfo (CUPOLA_EMBED_PTX=1), which embeds the PTX");
-  }
-  return units;
+  uint64_t unpacked_bytes = 0;
+  return units_of({reinterpret_cast<const char*>(bytes.data()), end_within_limit(0, bytes.size())},
+                  options, unpacked_bytes);
 }
 
 }  // namespace cupola::sim::ptx

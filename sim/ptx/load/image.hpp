@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "ptx/load/source_lines.hpp"
 #include "ptx/module.hpp"
 
 namespace cupola::sim::ptx {
@@ -11,6 +12,7 @@ namespace cupola::sim::ptx {
 struct Unit {
   std::string text;
   bool is_from_cubin = false;
+  SourceLines lines;
 };
 
 /// Each translation unit in PTX, a cubin or a fatbin. Throws LoadError.

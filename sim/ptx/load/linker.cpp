@@ -64,7 +64,7 @@ void Linker::define_variable(Symbol symbol, const Declaration& variable, Linkage
   if (symbol.kind == Symbol::Kind::kShared) {
     SharedVariable& shared = shared_variables_[symbol.index];
     if (prevails(shared.definition, definition, variable.name)) {
-      shared = {definition, variable.size, variable.alignment};
+      shared = {definition, variable.size, variable.alignment, std::string{variable.name}};
     }
     return;
   }
@@ -115,6 +115,11 @@ Operand Linker::constant(uint64_t bits) {
   return entry->second;
 }
 
+uint32_t Linker::add_site(Site site) {
+  program_.sites.push_back(site);
+  return program_.sites.size() - 1;
+}
+
 void Linker::check_globals() {
   for (const InitialValue& initial : program_.initial_values) {
     for (const Relocation& relocation : initial.relocations) {
@@ -144,7 +149,7 @@ std::vector<uint32_t> Linker::reachable_from(uint32_t kernel) {
   const auto visit = [&](uint32_t index) {
     Function& function = program_.functions[index];
     if (function.is_kernel || !seen.insert(index).second) return;
-    if (function.code.empty()) define_builtin(function);
+    if (function.code.empty() && !function.refusal) define_builtin(function);
     found.push_back(index);
   };
   size_t next = 0;
@@ -170,31 +175,49 @@ void Linker::lay_out(Kernel& kernel, KernelInfo& info) {
   for (const uint32_t index : reachable_from(kernel.function)) {
     const std::vector<uint32_t>& named = program_.functions[index].shared_variables;
     variables.insert(named.begin(), named.end());
+    if (!info.refusal) info.refusal = program_.functions[index].refusal;
   }
 
   // Every `.extern .shared` array is the dynamic part, which follows the static ones.
   uint64_t end = kSharedBase;
+  // A gap parts each array from the next. Its size keeps every alignment that hardware would give,
+  // and all gaps together leave addresses within the 18 bits of a matrix descriptor.
+  constexpr uint32_t kGapBytes = 1024;
+  constexpr size_t kMostGaps = 24;
+  const SharedVariable* previous = nullptr;
+  const auto padding = [&] { return kernel.gaps.size() * kGapBytes; };
+  const auto leave_gap = [&] {
+    if (previous == nullptr || kernel.gaps.size() == kMostGaps) return;
+    kernel.gaps.push_back(
+        {static_cast<uint32_t>(end), static_cast<uint32_t>(end + kGapBytes), previous->name});
+    end += kGapBytes;
+  };
+  bool has_dynamic_part = false;
   uint32_t dynamic_alignment = 1;
   for (const uint32_t index : variables) {
     const SharedVariable& variable = shared_variables_[index];
     if (variable.size == 0) {
       dynamic_alignment = std::max(dynamic_alignment, variable.alignment);
+      has_dynamic_part = true;
       continue;
     }
+    leave_gap();
+    previous = &variable;
     end = align_up(end, variable.alignment);
     kernel.shared_addresses[index] = end;
     end += variable.size;
-    if (end - kSharedBase > kMaxStaticSharedBytes) {
+    if (end - padding() - kSharedBase > kMaxStaticSharedBytes) {
       throw_invalid(variable.definition.line,
                     fmt::format("'{}' uses more than {} bytes of static shared memory", info.name,
                                 kMaxStaticSharedBytes));
     }
   }
+  if (has_dynamic_part) leave_gap();
   kernel.dynamic_shared_address = align_up(end, dynamic_alignment);
   for (const uint32_t index : variables) {
     kernel.shared_addresses.emplace(index, kernel.dynamic_shared_address);
   }
-  info.static_shared_bytes = kernel.dynamic_shared_address - kSharedBase;
+  info.static_shared_bytes = kernel.dynamic_shared_address - padding() - kSharedBase;
   info.const_bytes = const_bytes_;
 }
 

@@ -25,10 +25,19 @@ class Linker {
                           Scope& scope);
   void define_function(Symbol symbol, Function function, Linkage linkage, KernelInfo info);
 
+  const Signature& signature_of(Symbol function) const {
+    return program_.functions[function.index].signature;
+  }
+
   /// Notes that the address of a global or a function is used.
   void reference(Symbol symbol);
   void use_reserved_shared() { program_.uses_reserved_shared = true; }
   Operand constant(uint64_t bits);
+  uint32_t add_site(Site site);
+
+  /// The number of the unit that is being read.
+  uint32_t unit() const { return program_.sources.size(); }
+  void end_unit(SourceLines lines) { program_.sources.push_back(std::move(lines)); }
 
   std::shared_ptr<const Program> finish();
 
@@ -42,6 +51,7 @@ class Linker {
     Definition definition;
     uint64_t size = 0;
     uint32_t alignment = 1;
+    std::string name;
   };
 
   /// The symbol that `name` already has, or else `fresh`.

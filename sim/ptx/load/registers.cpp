@@ -7,6 +7,7 @@ namespace {
 
 struct Lifetime {
   bool seen = false;
+  bool is_read = false;
   /// Written before it is read, with no label between its first and last use.
   bool temporary = false;
   uint32_t first = 0;
@@ -24,6 +25,17 @@ void for_each_register(Instruction& instruction, Visit visit) {
   }
 }
 
+template <class Visit>
+void for_each_listed(Function& function, Visit visit) {
+  for (OperandList& list : function.lists) {
+    for (auto* operands : {&list.results, &list.sources}) {
+      for (Operand& operand : *operands) {
+        if (operand < kConstantBit) visit(operand);
+      }
+    }
+  }
+}
+
 std::vector<Lifetime> find_lifetimes(Function& function) {
   std::vector<bool> is_target(function.code.size());
   for (const uint32_t target : function.branch_targets) is_target[target] = true;
@@ -38,8 +50,11 @@ std::vector<Lifetime> find_lifetimes(Function& function) {
       if (!life.seen) life = {.seen = true, .temporary = is_result && !guarded, .first = pc};
       if (life.first < last_label) life.temporary = false;
       life.last = pc;
+      life.is_read |= !is_result;
     });
   }
+  for_each_listed(function,
+                  [&](Operand name) { lifetimes[name] = {.seen = true, .is_read = true}; });
   return lifetimes;
 }
 
@@ -50,7 +65,17 @@ void pack_registers(Function& function) {
   std::vector<Operand> free_rows;
   std::vector<Operand> ending;
   function.registers = 0;
+  for_each_listed(function, [&](Operand& name) {
+    Operand& row = lifetimes[name].row;
+    if (row == kNoOperand) row = function.registers++;
+    name = row;
+  });
   for (uint32_t pc = 0; pc < function.code.size(); ++pc) {
+    Instruction& instruction = function.code[pc];
+    for (size_t i = 0; i < instruction.results; ++i) {
+      const Operand name = instruction.operands[i];
+      if (name < kConstantBit && !lifetimes[name].is_read) instruction.unread |= 1 << i;
+    }
     for_each_register(function.code[pc], [&](Operand& name, bool) {
       Lifetime& life = lifetimes[name];
       if (life.row == kNoOperand && life.temporary && !free_rows.empty()) {

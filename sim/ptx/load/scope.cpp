@@ -36,7 +36,10 @@ std::optional<Symbol> Scope::find_here(std::string_view name) const {
   uint32_t number = 0;
   const auto parsed = std::from_chars(name.data() + digits, name.data() + name.size(), number);
   if (parsed.ec != std::errc{} || number >= range->second.size) return std::nullopt;
-  return Symbol{.index = range->second.index + number, .type = range->second.type};
+  const Symbol& first = range->second;
+  return Symbol{.index = first.index + number * first.elements,
+                .type = first.type,
+                .elements = first.elements};
 }
 
 }  // namespace cupola::sim::ptx

@@ -25,6 +25,7 @@ struct Symbol {
   uint32_t size = 0;
   Type type = Type::kB8;
   Space space = Space::kGeneric;
+  uint32_t elements = 1;  ///< Of a vector register, which takes that many in a row.
 };
 
 /// The names of a unit, or those between one pair of braces.

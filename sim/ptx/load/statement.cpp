@@ -34,6 +34,10 @@ Argument parse_argument(Lexer& lexer, bool in_call) {
     if (address.name.empty() || lexer.at("+") || lexer.at("-")) {
       address.literal.bits = parse_integer(lexer);
     }
+    if (lexer.accept(",")) {
+      lexer.expect("{");
+      address.items = parse_items(lexer, Argument::Kind::kVector, "}").items;
+    }
     lexer.expect("]");
     return address;
   }

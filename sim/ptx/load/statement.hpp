@@ -15,7 +15,7 @@ struct Argument {
   enum class Kind {
     kName,     ///< `%r1`, `!%p`, `%tid.x`, `table+4`
     kLiteral,  ///< `-1`, `0f3F800000`
-    kAddress,  ///< `[name+offset]`, where either may be missing
+    kAddress,  ///< `[name+offset]`, where either may be missing, or `[name, {a, b}]`
     kVector,   ///< `{a, b}`
     kPair,     ///< `a|b`
     kList,     ///< `(a, b)`, in a call

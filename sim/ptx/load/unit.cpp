@@ -78,7 +78,8 @@ class UnitParser {
   }
 
   void parse_function(Linkage linkage) {
-    Function function{.line = lexer_.line(), .is_kernel = lexer_.take().text == ".entry"};
+    Function function{
+        .line = lexer_.line(), .is_kernel = lexer_.take().text == ".entry", .unit = linker_.unit()};
     const auto results = function.is_kernel ? std::vector<Declaration>{} : parse_parameters(lexer_);
     const std::string_view name = lexer_.expect_name();
     function.name = name;
@@ -86,30 +87,63 @@ class UnitParser {
 
     FunctionBuilder builder{function, linker_};
     Scope parameters{&scope_};
-    const auto place = [&](const Declaration& parameter) {
+    const auto place = [&](const Declaration& parameter, auto& registers) {
       const Symbol symbol = function.is_kernel ? place_kernel_parameter(parameter, info)
                                                : builder.place_in_frame(parameter, Space::kParam);
-      if (parameter.name != "_") parameters.declare(parameter.line, parameter.name, symbol);
+      Symbol named = symbol;
+      if (parameter.in_register) {
+        if (function.is_kernel) lexer_.fail("a kernel's parameter cannot be a register");
+        if (!parameter.extents.empty())
+          throw_unsupported(parameter.line, "vector parameters in registers");
+        named = {.index = builder.add_registers(parameter.line), .type = parameter.type};
+        registers.push_back({named.index, {symbol.index, symbol.size}});
+      }
+      if (parameter.name != "_") parameters.declare(parameter.line, parameter.name, named);
       return Parameter{symbol.index, symbol.size};
     };
-    for (const Declaration& result : results) function.signature.results.push_back(place(result));
+    for (const Declaration& result : results)
+      function.signature.results.push_back(place(result, builder.register_results));
     for (const Declaration& argument : parse_parameters(lexer_)) {
       (function.is_kernel ? info.parameters : function.signature.arguments)
-          .push_back(place(argument));
+          .push_back(place(argument, builder.register_arguments));
     }
     const uint32_t register_limit = parse_tuning_directives(info);
 
     const Symbol symbol = linker_.declare_function(name, function, linkage, scope_);
     if (lexer_.accept(";")) return;
     if (linkage == Linkage::kExtern) lexer_.fail_expecting("';'");
-    parse_body(lexer_, parameters, builder);
+    builder.index = symbol.index;
+    parse_or_refuse_body(parameters, builder);
     info.local_bytes = function.local_bytes;
     info.registers = std::min(std::max(function.registers, 16U), register_limit);
     linker_.define_function(symbol, std::move(function), linkage, std::move(info));
   }
 
+  /// What the simulator lacks stops only the kernels that can reach it, when they are launched.
+  void parse_or_refuse_body(const Scope& parameters, FunctionBuilder& builder) {
+    const Lexer start = lexer_;
+    try {
+      parse_body(lexer_, parameters, builder);
+    } catch (const LoadError& error) {
+      if (error.kind() != LoadError::Kind::kUnsupported) throw;
+      Function& function = builder.function();
+      function.refusal = error.what();
+      function.code.assign(1, {});
+      function.calls.clear();
+      lexer_ = start;
+      size_t depth = 0;
+      do {
+        if (lexer_.at(Token::Kind::kEnd)) lexer_.fail_expecting("'}'");
+        const std::string_view token = lexer_.take().text;
+        depth = depth + (token == "{") - (token == "}");
+      } while (depth > 0);
+    }
+  }
+
   static Symbol place_kernel_parameter(const Declaration& parameter, KernelInfo& info) {
-    const uint64_t offset = align_up(info.parameter_bytes, parameter.alignment);
+    const uint64_t offset =
+        align_up(kParameterBankOffset + info.parameter_bytes, parameter.alignment) -
+        kParameterBankOffset;
     if (offset + parameter.size > kMaxParameterBytes) {
       throw_invalid(parameter.line, fmt::format("the parameters of '{}' take more than {} bytes",
                                                 info.name, kMaxParameterBytes));
@@ -134,6 +168,8 @@ class UnitParser {
         info.required_cluster = parse_shape();
       } else if (lexer_.accept(".explicitcluster")) {
         info.explicit_cluster = true;
+      } else if (lexer_.accept(".blocksareclusters")) {
+        info.grid_counts_clusters = true;
       } else if (lexer_.accept(".maxclusterrank")) {
         info.max_cluster_rank = parse_extent();
       } else if (lexer_.accept(".maxnreg")) {

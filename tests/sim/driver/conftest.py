@@ -45,6 +45,8 @@ def program(python):
         done = python("-c", PRELUDE + textwrap.dedent(source), **settings)
         assert done.returncode == status, done.stderr
         assert ' failed"' not in done.stderr
-        return (done.stdout + done.stderr).splitlines()
+        lines = (done.stdout + done.stderr).splitlines()
+        # What the simulator says of a fault is in the driver's log too.
+        return [line for line in lines if not line.startswith("cupola simulator: ")]
 
     return run

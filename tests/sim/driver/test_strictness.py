@@ -131,3 +131,34 @@ def test_a_batch_needs_attributes_in_order_and_a_stream_of_its_own(program):
             print(attempt.cuMemcpyBatchAsync(to, source, (4, 4), 2, *runs, stream))
         print(read_word(second), read_word(third))
     """) == [*["INVALID_VALUE"] * 4, "SUCCESS", "1 2"]
+
+
+UNORDERED = """
+    start()
+    word, first, second = device_word(), cu.cuStreamCreate(1), cu.cuStreamCreate(1)
+    launch(functions().store, first, word, 5)
+    {order}
+    attempt.cuMemcpyDtoDAsync(cu.cuMemAlloc(4), word, 4, second)
+    print(attempt.cuCtxSynchronize(), log())
+"""
+
+
+def test_streams_that_share_memory_need_an_order(program):
+    (report,) = program(UNORDERED.format(order=""))
+    assert re.match("LAUNCH_FAILED race between streams: a copy .* reads what store", report)
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        "cu.cuStreamSynchronize(first)",
+        "cu.cuEventRecord(e := cu.cuEventCreate(0), first); cu.cuStreamWaitEvent(second, e, 0)",
+    ],
+)
+def test_an_event_or_the_host_orders_streams(program, order):
+    assert program(UNORDERED.format(order=order).replace(", log()", "")) == ["SUCCESS"]
+
+
+def test_one_setting_turns_the_checks_off(program):
+    source = UNORDERED.format(order="").replace(", log()", "")
+    assert program(source, CUPOLA_SIM_CHECKS="0") == ["SUCCESS"]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
+from . import catalog_extended
 from .case import Bound, Case
 
 Cases = Iterator[Case]
@@ -315,4 +316,5 @@ CASES = [
     *memory_cases(),
     *atomic_cases(),
     *warp_cases(),
+    *catalog_extended.CASES,
 ]

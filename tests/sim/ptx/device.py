@@ -49,8 +49,8 @@ def include_folder() -> Path | None:
     return None
 
 
-def compile_cuda(source: str, *options: str, cubin: bool = False) -> bytes:
-    flags = ["-arch=sm_90" if cubin else "-arch=compute_90", *options]
+def compile_cuda(source: str, *options: str, cubin: bool = False, arch: str = "90") -> bytes:
+    flags = [f"-arch=sm_{arch}" if cubin else f"-arch=compute_{arch}", *options]
     if folder := include_folder():
         flags += [f"-I{folder}", f"-I{folder}/cccl"]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
@@ -83,6 +83,11 @@ class Module:
     def __init__(self, image: bytes | str) -> None:
         data = image.encode() if isinstance(image, str) else image
         self.handle = check(driver.cuModuleLoadData(data + b"\0"))
+
+    @staticmethod
+    def allocate(size: int) -> np.uint64:
+        """Memory that nothing has written, which its context frees."""
+        return np.uint64(int(check(driver.cuMemAlloc(size))))
 
     def run(
         self,

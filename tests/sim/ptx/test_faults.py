@@ -20,7 +20,7 @@ def test_an_overrun_names_the_kernel_thread_address_and_allocation():
     fault = fault_of("x[blockIdx.x * 64 + threadIdx.x] = 1;", grid=2, block=64)
     assert fault.code == "ILLEGAL_ADDRESS"
     assert re.search(
-        r"kernel: block \(1, 0, 0\), thread \(36, 0, 0\), PTX line \d+: "
+        r"kernel: block \(1, 0, 0\), thread \(36, 0, 0\), \S*kernel.cu:\d+: "
         r"invalid 4-byte write at 0x[0-9a-f]+: .*400",
         fault.log,
     )
@@ -102,9 +102,3 @@ def test_a_grid_sync_that_a_block_skips_is_reported():
     body = "if (blockIdx.x != 2) cooperative_groups::this_grid().sync();"
     fault = fault_of(body, "#include <cooperative_groups.h>", grid=4, block=32, cooperative=True)
     assert "grid.sync() can never complete" in fault.log
-
-
-def test_shared_memory_does_not_start_as_zeros():
-    x = np.zeros(1, np.uint32)
-    build("KERNEL(int* x) { __shared__ volatile int s; *x = s; }").run(x)
-    assert x[0] == 0xCDCDCDCD

@@ -84,26 +84,23 @@ def test_more_static_shared_memory_than_ptxas_allows_still_loads():
 @pytest.mark.parametrize(
     ("statement", "name"),
     [
-        ("wgmma.fence.sync.aligned;", "tensor cores ('wgmma.fence.sync.aligned')"),
         ("tex.1d.v4.s32.s32 {r0, r1, r2, r3}, [w, {r0}];", "textures and surfaces"),
-        ("cp.async.bulk.commit_group;", "TMA"),
-        ("barrier.cluster.arrive;", "clusters"),
-        ("ld.shared::cluster.b32 r0, [r1];", "clusters"),
-        ("mov.u32 r0, %clusterid.x;", "clusters (%clusterid)"),
-        (".reg .b128 wide;", "the type .b128"),
         ("fma.rn.oob.f16x2 r0, r1, r2, r3;", "the modifier .oob"),
     ],
 )
-def test_an_unsupported_feature_is_refused_by_name(statement, name):
-    log = refusal(kernel(statement)).log
-    assert "line 6: the simulator does not support" in log
-    assert name in log
+def test_an_unsupported_feature_refuses_only_its_kernel_by_name(statement, name):
+    module = Module(kernel(statement) + "\n.entry other() { ret; }")
+    module.run(name="other")
+    with pytest.raises(DriverError, match="line 6: the simulator does not support") as raised:
+        module.run()
+    assert name in raised.value.log
 
 
 @strict
 def test_device_side_launch_is_refused_by_name():
     text = f"{HEADER}.extern .func cudaLaunchDeviceV2();\n.entry k() {{ call cudaLaunchDeviceV2; }}"
-    assert "device-side launch" in refusal(text).log
+    with pytest.raises(DriverError, match="device-side launch"):
+        Module(text).run(name="k")
 
 
 @strict
@@ -125,7 +122,9 @@ def test_a_limit_is_named(statement, words):
 
 @strict
 def test_machine_code_alone_is_refused_with_the_cure():
-    error = refusal(compile_cuda("__global__ void k() {}", cubin=True))
+    # Under the simulator every cubin keeps its PTX, so this one has it hidden.
+    cubin = compile_cuda("__global__ void k() {}", cubin=True)
+    error = refusal(cubin.replace(b"debug_ptx_txt", b"something_new"))
     assert error.code == "NO_BINARY_FOR_GPU"
     assert "-lineinfo" in error.log
 

@@ -2,7 +2,7 @@
 #include <atomic>
 #include <cmath>
 
-#include "ptx/exec/memory.hpp"
+#include "ptx/check/checks.hpp"
 #include "ptx/isa/access.hpp"
 #include "ptx/isa/float_format.hpp"
 #include "ptx/isa/lanewise.hpp"
@@ -66,15 +66,24 @@ void update_memory(Warp& warp, const Instruction& instruction) {
   const auto& operands = instruction.operands;
   const Addresses addresses{warp.source(operands[1]), instruction};
   Accessor memory{warp, instruction.modes.space, Access::kAtomic, sizeof(T)};
-  if (operands[0] != kNoOperand) warp.poll();
+  const bool is_read = operands[0] != kNoOperand && instruction.unread == 0;
+  const bool is_checked = warp.block().checker() != nullptr;
+  const auto update = static_cast<Update>(instruction.modes.variant);
+  const AtomicUse use = update == Update::kAdd ? AtomicUse::kCounter
+                        : update == Update::kExch || update == Update::kCas
+                            ? AtomicUse::kReplacement
+                            : AtomicUse::kOtherUpdate;
+  if (is_read) warp.poll();
   for (const unsigned lane : Lanes{warp.active()}) {
-    const std::atomic_ref<T> cell{*reinterpret_cast<T*>(memory.at(lane, addresses[lane]))};
+    std::byte* place = memory.at(lane, addresses[lane]);
+    if (is_checked) check_atomic(warp, instruction, lane, memory.region(), place, use);
+    const std::atomic_ref<T> cell{*reinterpret_cast<T*>(place)};
     const auto next = [&](T old) {
       return updated<T>(old, warp.source(operands[2])[lane], warp.source(operands[3])[lane],
-                        instruction.modes, memory.last_space());
+                        instruction.modes, memory.region().space);
     };
     T old = cell.load();
-    if (memory.last_space() == Space::kShared) {  // One host thread runs the whole block.
+    if (memory.region().space == Space::kShared) {  // One host thread runs the whole block.
       cell.store(next(old), std::memory_order_relaxed);
     } else {
       T value = next(old);
@@ -82,6 +91,47 @@ void update_memory(Warp& warp, const Instruction& instruction) {
     }
     if (operands[0] != kNoOperand) warp.result(operands[0])[lane] = old;
   }
+  // A counter whose value nobody reads orders nothing without a fence.
+  if (is_read || use != AtomicUse::kCounter || instruction.modes.ordered)
+    note_release(warp, warp.active());
+  if (!is_read) return;
+  note_acquire(warp, warp.active());
+  if (memory.region().mapping != nullptr)
+    warp.block().grid().has_polled.store(true, std::memory_order_relaxed);
+}
+
+/// `atom.exch.b128` and `atom.cas.b128`. Sources: the address, the new value, and any to compare.
+void replace_wide(Warp& warp, const Instruction& instruction) {
+  const auto& [results, sources] = warp.list(instruction);
+  const Addresses addresses{warp.source(sources[0]), instruction};
+  Accessor memory{warp, instruction.modes.space, Access::kAtomic, 16};
+  warp.poll();
+  const std::lock_guard lock{wide_access_mutex};
+  for (const unsigned lane : Lanes{warp.active()}) {
+    std::byte* place = memory.at(lane, addresses[lane]);
+    note_written(memory.region(), place, 16);
+    const auto half = [&](size_t i) {
+      return std::atomic_ref{reinterpret_cast<uint64_t*>(place)[i]};
+    };
+    const auto given = [&](size_t i) { return warp.source(sources[i])[lane]; };
+    const std::array old{half(0).load(), half(1).load()};
+    if (sources.size() == 3 || old == std::array{given(3), given(4)}) {
+      half(0) = given(1);
+      half(1) = given(2);
+    }
+    for (const size_t i : {0, 1}) warp.result(results[i])[lane] = old[i];
+  }
+  note_release(warp, warp.active());
+  note_acquire(warp, warp.active());
+}
+
+void decode_wide_atomic(Decoder& decoder, bool compares) {
+  decoder.expect_arguments(3 + compares + take_cache_hints(decoder));
+  const auto [base, offset] = decoder.address(1);
+  OperandList list{decoder.results(0, Type::kB64, 2), {base}};
+  decoder.append_sources(list, compares ? 3 : 2, Type::kB64, 2);
+  if (compares) decoder.append_sources(list, 2, Type::kB64, 2);
+  decoder.emit(replace_wide, std::move(list)).immediate = offset;
 }
 
 TypeSet types_for(Update update) {
@@ -108,7 +158,10 @@ void decode_atomic(Decoder& decoder) {
   if (kHalfTypes.contains(type)) decoder.require("noftz");
   decoder.take_space();
   if (is_float(type)) decoder.take_vector();
+  modes.ordered = decoder.take_any({"release", "acq_rel"}).has_value();
   take_ordering(decoder);
+  if (results != 0 && type == Type::kB64 && decoder.take("v2"))
+    return decode_wide_atomic(decoder, compares);
   decoder.expect_arguments(results + 2 + compares + take_cache_hints(decoder));
   const auto [base, offset] = decoder.address(results);
   if (!(modes.space == Space::kGlobal || modes.space == Space::kShared ||

@@ -128,6 +128,31 @@ Handler conversion_handler(const Modes& modes) {
   return modes.saturate ? lanewise<clamp_integer> : lanewise_hot<resize_integer>;
 }
 
+/// `modes.variant` is the width of each of the two, and the bits of `rest` move up above them.
+uint32_t pack_saturated(int32_t high, int32_t low, uint32_t rest, Modes modes) {
+  const unsigned bits = modes.variant;
+  const bool has_sign = is_signed(modes.type);
+  const auto most = static_cast<int32_t>(low_bits(bits - has_sign));
+  const auto field = [&](int32_t value) {
+    return static_cast<uint32_t>(std::clamp(value, has_sign ? ~most : 0, most)) & low_bits(bits);
+  };
+  return (uint64_t{rest} << bits | field(high)) << bits | field(low);
+}
+
+void decode_pack(Decoder& decoder) {
+  decoder.require("sat");
+  const uint8_t kind = decoder.require_any({"u2", "s2", "u4", "s4", "u8", "s8", "u16", "s16"});
+  const bool has_rest = kind < 6;
+  decoder.modes.variant = 2 << kind / 2;
+  decoder.modes.type = kind % 2 != 0 ? Type::kS32 : Type::kU32;
+  decoder.require("s32");
+  if (has_rest) decoder.require("b32");
+  decoder.expect_arguments(3 + has_rest);
+  decoder.emit(lanewise<pack_saturated>, {decoder.result(0, Type::kB32)},
+               {decoder.source(1, Type::kS32), decoder.source(2, Type::kS32),
+                has_rest ? decoder.source(3, Type::kB32) : decoder.constant(0)});
+}
+
 void take_conversion_rounding(Decoder& decoder) {
   Modes& modes = decoder.modes;
   const Type to = modes.type;
@@ -149,7 +174,7 @@ void take_conversion_rounding(Decoder& decoder) {
 
 void decode_cvt(Decoder& decoder) {
   Modes& modes = decoder.modes;
-  if (decoder.take("pack")) decoder.unsupported("packing");
+  if (decoder.take("pack")) return decode_pack(decoder);
   const Type to = modes.type = decoder.take_type(kConvertibleTypes);
   const Type from = modes.source_type = decoder.take_type(kConvertibleTypes);
   take_conversion_rounding(decoder);
@@ -167,9 +192,11 @@ void decode_cvt(Decoder& decoder) {
     decoder.invalid("there is no such conversion");
   }
   decoder.expect_arguments(2);
-  decoder.emit(conversion_handler(modes),
-               {decoder.result(decoder.argument(0), to, Decoder::Fit::kAtLeast)},
-               {decoder.source(decoder.argument(1), from, Decoder::Fit::kAtLeast)});
+  decoder
+      .emit(conversion_handler(modes),
+            {decoder.result(decoder.argument(0), to, Decoder::Fit::kAtLeast)},
+            {decoder.source(decoder.argument(1), from, Decoder::Fit::kAtLeast)})
+      .flow = is_float(to) || is_float(from) ? Flow::kCompute : Flow::kCopy;
 }
 
 }  // namespace cupola::sim::ptx

@@ -99,7 +99,8 @@ uint64_t dot_product(uint64_t a, uint64_t b, uint64_t sum, Modes modes) {
   return sum;
 }
 
-/// Operands: the sum, the carry out, a, b and the carry in.
+/// Operands: the sum, the carry out, a, b and the carry in. As on a GPU, a subtraction adds the
+/// complement, so its carry is set when it does not borrow.
 template <bool Subtract>
 void add_with_carry(Warp& warp, const Instruction& instruction) {
   const auto& operands = instruction.operands;
@@ -108,7 +109,7 @@ void add_with_carry(Warp& warp, const Instruction& instruction) {
     const Uint128 a = warp.source(operands[2])[lane] & low_bits(bits);
     const Uint128 b = warp.source(operands[3])[lane] & low_bits(bits);
     const uint64_t carry = warp.source(operands[4])[lane] & 1;
-    const Uint128 sum = Subtract ? a - b - carry : a + b + carry;
+    const Uint128 sum = a + (Subtract ? b ^ low_bits(bits) : b) + carry;
     warp.result(operands[0])[lane] = static_cast<uint64_t>(sum);
     warp.result(operands[1])[lane] = static_cast<uint64_t>(sum >> bits);
   }
@@ -116,9 +117,10 @@ void add_with_carry(Warp& warp, const Instruction& instruction) {
 
 void emit_with_carry(Decoder& decoder, Handler handler, Operand a, Operand b, bool carry_out) {
   const Operand carry = decoder.builder().carry(decoder.line());
-  decoder.emit(handler,
-               {decoder.result(0, decoder.modes.type), carry_out ? carry : decoder.temporary()},
-               {a, b, decoder.opcode().ends_with('c') ? carry : decoder.constant(0)});
+  decoder.emit(
+      handler, {decoder.result(0, decoder.modes.type), carry_out ? carry : decoder.temporary()},
+      {a, b,
+       decoder.opcode().ends_with('c') ? carry : decoder.constant(decoder.opcode() == "sub")});
 }
 
 Type widened(Decoder& decoder, Type type) {

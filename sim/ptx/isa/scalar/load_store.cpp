@@ -1,7 +1,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "ptx/exec/memory.hpp"
+#include "ptx/check/checks.hpp"
 #include "ptx/isa/access.hpp"
 #include "ptx/isa/lanewise.hpp"
 #include "ptx/isa/opcodes.hpp"
@@ -18,27 +18,37 @@ std::atomic_ref<T> element_at(std::byte* memory, unsigned index) {
 template <class T, unsigned Count>
 [[gnu::flatten]] void load_elements(Warp& warp, const Instruction& instruction) {
   const Addresses addresses{warp.source(instruction.operands[Count]), instruction};
-  Accessor memory{warp, instruction.modes.space, Access::kRead, sizeof(T) * Count};
+  const Accessor memory{warp, instruction.modes.space, Access::kRead, sizeof(T) * Count};
   std::array<uint64_t*, Count> out{};
   for (unsigned i = 0; i < Count; ++i) out[i] = warp.result(instruction.operands[i]);
-  memory.for_each(warp.active(), addresses, [=](unsigned lane, std::byte* data) {
-    for (unsigned i = 0; i < Count; ++i) {
-      out[i][lane] = to_bits(element_at<T>(data, i).load(std::memory_order_relaxed));
-    }
-  });
+  Reach reach;
+  for (Mask rest = warp.active(); rest != 0; rest &= ~reach.lanes) {
+    memory.locate(rest, addresses, reach);
+    if (warp.block().checker() != nullptr) check_load(warp, instruction, reach);
+    reach.for_each([=](unsigned lane, std::byte* data) {
+      for (unsigned i = 0; i < Count; ++i) {
+        out[i][lane] = to_bits(element_at<T>(data, i).load(std::memory_order_relaxed));
+      }
+    });
+  }
 }
 
 template <class T, unsigned Count>
 [[gnu::flatten]] void store_elements(Warp& warp, const Instruction& instruction) {
   const Addresses addresses{warp.source(instruction.operands[0]), instruction};
-  Accessor memory{warp, instruction.modes.space, Access::kWrite, sizeof(T) * Count};
+  const Accessor memory{warp, instruction.modes.space, Access::kWrite, sizeof(T) * Count};
   std::array<const uint64_t*, Count> values{};
   for (unsigned i = 0; i < Count; ++i) values[i] = warp.source(instruction.operands[1 + i]);
-  memory.for_each(warp.active(), addresses, [=](unsigned lane, std::byte* data) {
-    for (unsigned i = 0; i < Count; ++i) {
-      element_at<T>(data, i).store(static_cast<T>(values[i][lane]), std::memory_order_relaxed);
-    }
-  });
+  Reach reach;
+  for (Mask rest = warp.active(); rest != 0; rest &= ~reach.lanes) {
+    memory.locate(rest, addresses, reach);
+    if (warp.block().checker() != nullptr && check_store(warp, instruction, reach)) continue;
+    reach.for_each([=](unsigned lane, std::byte* data) {
+      for (unsigned i = 0; i < Count; ++i) {
+        element_at<T>(data, i).store(static_cast<T>(values[i][lane]), std::memory_order_relaxed);
+      }
+    });
+  }
 }
 
 /// For a kernel's parameter, where all lanes read one place.
@@ -53,18 +63,26 @@ void load_uniform(Warp& warp, const Instruction& instruction) {
 
 void full_fence(Warp& warp, const Instruction&) {
   warp.poll();
+  note_release(warp, warp.active());
+  note_acquire(warp, warp.active());
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
+uint64_t no_policy(uint64_t zero) { return zero; }
+
 void ordered_access(Warp& warp, const Instruction& instruction) {
   // Hardware moves a vector in one piece, and CUB's scans publish a flag and a value that way.
-  static std::mutex vector_mutex;
-  std::unique_lock lock{vector_mutex, std::defer_lock};
+  std::unique_lock lock{wide_access_mutex, std::defer_lock};
   if (instruction.modes.count > 1) lock.lock();
   if (instruction.results > 0) warp.poll();
   std::atomic_thread_fence(std::memory_order_release);
   instruction.inner(warp, instruction);
   std::atomic_thread_fence(std::memory_order_acquire);
+  if (instruction.results > 0) {
+    note_acquire(warp, warp.active());
+  } else {  // Within a warp, `volatile` alone orders nothing.
+    note_release(warp, instruction.modes.is_volatile ? 0 : warp.active());
+  }
 }
 
 template <class Choose>
@@ -86,7 +104,10 @@ bool take_access_modifiers(Decoder& decoder) {
   decoder.expect_arguments(2 + take_cache_hints(decoder));
   decoder.take_any({"weak", "mmio"});
   decoder.take_any({"ca", "cs", "lu", "wb"});
-  return take_ordering(decoder) || decoder.take_any({"cg", "cv", "wt"});
+  modes.is_volatile = decoder.take("volatile");
+  modes.ordered =
+      take_ordering(decoder) || modes.is_volatile || decoder.take_any({"cg", "cv", "wt"});
+  return modes.ordered;
 }
 
 void finish_access(Instruction& instruction, uint64_t offset, bool ordered) {
@@ -134,20 +155,28 @@ void decode_store(Decoder& decoder) {
 void decode_prefetch(Decoder& decoder) {
   decoder.take_space();
   decoder.take_any({"L1", "L2"});
+  decoder.take("tensormap");
   take_cache_hints(decoder);
   decoder.expect_arguments(1);
   decoder.address(0);
 }
 
 void decode_fence(Decoder& decoder) {
-  if (decoder.take("proxy")) {
-    decoder.take_any({"alias", "async"});
-    decoder.take_space();
-  } else if (!take_ordering(decoder)) {
-    decoder.require("gl");
-  }
-  decoder.expect_arguments(0);
+  // Every kind is served by the strongest.
+  const bool is_special = decoder.take_any({"proxy", "mbarrier_init"}).has_value();
+  decoder.take_any({"alias", "async", "async::generic", "tensormap::generic"});
+  decoder.take_any({"sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
+  decoder.take_space();
+  if (!take_ordering(decoder) && !is_special) decoder.require("gl");
+  if (!is_special) decoder.expect_arguments(0);
   decoder.emit(full_fence, {}, {});
 }
+
+void decode_createpolicy(Decoder& decoder) {
+  decoder.ignore_modifiers();
+  decoder.emit(lanewise<no_policy>, {decoder.result(0, Type::kB64)}, {decoder.constant(0)});
+}
+
+void decode_hint(Decoder& decoder) { decoder.ignore_modifiers(); }
 
 }  // namespace cupola::sim::ptx

@@ -54,7 +54,21 @@ void decode_vector_move(Decoder& decoder, Type type, size_t vector) {
   if (vector == 0) {
     decoder.emit(unpack_parts, parts, std::array{decoder.source(1, type)});
   } else {
-    decoder.emit(pack_parts, std::array{decoder.result(0, type)}, parts);
+    // A part may be padding, and the whole then counts as defined.
+    decoder.emit(pack_parts, std::array{decoder.result(0, type)}, parts).flow = Flow::kOther;
+  }
+}
+
+/// Through temporaries, since the two sides may share registers.
+void decode_elementwise_move(Decoder& decoder, Type type) {
+  std::vector<Operand> held;
+  for (const Argument& item : decoder.elements(1)) {
+    decoder.emit(lanewise_hot<same_bits>, {held.emplace_back(decoder.temporary())},
+                 {decoder.source(item, type)});
+  }
+  for (size_t i = 0; i < held.size(); ++i) {
+    decoder.emit(lanewise_hot<same_bits>, {decoder.result(decoder.elements(0)[i], type)},
+                 {held[i]});
   }
 }
 
@@ -67,9 +81,10 @@ Space require_space(Decoder& decoder) {
 }  // namespace
 
 void decode_mov(Decoder& decoder) {
-  if (decoder.take_any({"v2", "v4"})) decoder.unsupported("vector registers");
+  decoder.take_vector();
   const Type type = decoder.modes.type = decoder.take_type(kScalarTypes | TypeSet{Type::kPred});
   decoder.expect_arguments(2);
+  if (decoder.modes.count > 1) return decode_elementwise_move(decoder, type);
   for (const size_t index : {0, 1}) {
     if (decoder.argument(index).kind == Argument::Kind::kVector) {
       return decode_vector_move(decoder, type, index);

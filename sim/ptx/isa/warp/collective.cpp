@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ptx/exec/block.hpp"
 #include "ptx/isa/lanewise.hpp"
 #include "ptx/isa/opcodes.hpp"
 #include "ptx/limits.hpp"
@@ -33,12 +34,21 @@ void gather_lanes(Warp& warp, const Instruction& instruction) {
     exchange.values[lane] = extend(values[lane], type);
     exchange.operations[lane] = instruction.inner;
   }
+  if (instruction.flow == Flow::kShuffle) {
+    const Poison own = warp.poison_in(instruction.operands[kValue]);
+    const Mask active = warp.active();
+    const Poison& origin = (own.lanes & active) != 0 ? own : exchange.poison;
+    exchange.poison = {(exchange.poison.lanes & ~active) | (own.lanes & active),
+                       (exchange.poison.firm & ~active) | (own.firm & active), origin.site,
+                       origin.cause};
+  }
   warp.gather(instruction);
 }
 
 struct Answer {
   uint64_t value = 0;
   bool flag = false;
+  uint8_t from = 0;  ///< For a shuffle: the lane that the value comes from.
 };
 
 /// What one lane sees once all have gathered.
@@ -67,15 +77,28 @@ void answer_lanes(Warp& warp, const Instruction& instruction) {
   const auto& operands = instruction.operands;
   Answer answer;
   Mask answered = 0;
+  SharedChecker* checker = warp.block().checker();
+  const bool follows_poison = checker != nullptr && instruction.flow == Flow::kShuffle;
+  Poison poison{.site = exchange.poison.site, .cause = exchange.poison.cause};
   for (const unsigned lane : Lanes{warp.active()}) {
     const Mask members = exchange.members[lane] & warp.alive();
     if (!SameForAll || members != answered) {
       answer = Compute({warp, instruction, exchange.values, lane, members});
       answered = members;
     }
+    if (follows_poison && (members & lane_bit(answer.from)) == 0) {
+      poison = {poison.lanes | lane_bit(lane), poison.firm | lane_bit(lane), instruction.site,
+                Poison::Cause::kShuffle};
+    } else if (follows_poison) {
+      poison.lanes |= (exchange.poison.lanes >> answer.from & 1) << lane;
+      poison.firm |= (exchange.poison.firm >> answer.from & 1) << lane;
+    }
     if (operands[kResult] != kNoOperand) warp.result(operands[kResult])[lane] = answer.value;
     if (operands[kFlag] != kNoOperand) warp.result(operands[kFlag])[lane] = answer.flag;
   }
+  if (follows_poison) warp.set_poison(operands[kResult], warp.active(), poison);
+  // Only `__syncwarp` promises to order memory, but in practice every one of these does.
+  if (checker != nullptr) checker->order_lanes(warp, warp.active() | answered);
 }
 
 template <Shuffle Mode>
@@ -89,9 +112,10 @@ Answer shuffle(const View& view) {
   if (Mode == Shuffle::kDown) from = lane + selector;
   if (Mode == Shuffle::kButterfly) from = lane ^ selector;
   const bool in_range = Mode == Shuffle::kUp ? from >= bound : from <= bound;
-  if (!in_range) return {view.values[lane], false};
+  if (!in_range) return {view.values[lane], false, static_cast<uint8_t>(lane)};
   // What a lane outside the mask holds is undefined, and a correct kernel does not use it.
-  return {view.members & lane_bit(from) ? view.values[from] : 0xCDCDCDCD, true};
+  return {view.members & lane_bit(from) ? view.values[from] : 0xCDCDCDCD, true,
+          static_cast<uint8_t>(from)};
 }
 
 Answer ballot(const View& view) { return {view.holding(1)}; }
@@ -166,6 +190,7 @@ void answer_barrier(Warp& warp, const Instruction& instruction) {
 }  // namespace
 
 void decode_barrier(Decoder& decoder) {
+  if (decoder.take("cluster")) return decode_cluster_barrier(decoder);
   if (decoder.take("warp")) {
     decoder.require("sync");
     decoder.expect_arguments(1);

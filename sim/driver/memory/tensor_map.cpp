@@ -1,0 +1,52 @@
+#include "ptx/tensor_map.hpp"
+
+#include <cstring>
+
+#include "driver/core/context.hpp"
+
+namespace cupola::sim {
+
+extern "C" CUresult cuTensorMapEncodeTiled(
+    CUtensorMap* result, CUtensorMapDataType type, cuuint32_t rank, void* address,
+    const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* box,
+    const cuuint32_t* steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+    CUtensorMapL2promotion /*promotion*/, CUtensorMapFloatOOBfill fill) {
+  return call(__func__, [&] {
+    constexpr auto kElementBytes = std::to_array<uint8_t>({1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4});
+    current_context();
+    require(size_t{type} < kElementBytes.size() && swizzle <= CU_TENSOR_MAP_SWIZZLE_128B,
+            "this device lacks that data type or that swizzle");
+    if (interleave != CU_TENSOR_MAP_INTERLEAVE_NONE) {
+      refuse(CUDA_ERROR_NOT_SUPPORTED, "the simulator lacks interleaved tensor maps");
+    }
+    ptx::TensorMap map{
+        .rank = static_cast<uint8_t>(rank),
+        .element_bytes = kElementBytes[type],
+        .swizzle_bytes = static_cast<uint8_t>(swizzle == 0 ? 0 : 16 << swizzle),
+        .address = reinterpret_cast<uint64_t>(address),
+        .fill = fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE ? 0 : 0x7FF7'7FF7'7FF7'7FF7UL};
+    require(rank >= 1 && rank <= 5 && map.address % 16 == 0,
+            "a tensor has 1 to 5 dimensions, and is aligned to 16 bytes");
+    map.steps.fill(1);
+    for (size_t axis = 0; axis < rank; ++axis) {
+      require((&deref(extents))[axis] - 1 < uint64_t{1} << 32 && (&deref(box))[axis] - 1 < 256 &&
+                  (&deref(steps))[axis] - 1 < 8,
+              "along axis {}, the extent must be 1 to 2^32, the box 1 to 256 and the step 1 to 8",
+              axis);
+      map.extents[axis] = extents[axis];
+      map.box[axis] = box[axis];
+      if (axis == 0) continue;
+      map.steps[axis] = steps[axis];
+      map.strides[axis - 1] = (&deref(strides))[axis - 1];
+      require(map.strides[axis - 1] % 16 == 0,
+              "the stride of axis {} is not a multiple of 16 bytes", axis);
+    }
+    const unsigned row = map.box[0] * map.element_bytes;
+    require(row % 16 == 0 && (swizzle == 0 || row <= map.swizzle_bytes),
+            "a row of the box has {} bytes: it must be a multiple of 16, and within the swizzle",
+            row);
+    std::memcpy(&(deref(result) = {}), &map, sizeof map);
+  });
+}
+
+}  // namespace cupola::sim

@@ -40,24 +40,28 @@ struct PrimaryContexts {
 bool detect_resets() noexcept {
   bool is_any_reset = false;
   for (const auto& slot : immortal<PrimaryContexts>().slots) {
-    if (const ContextPointer* context = slot.live()) is_any_reset |= has_been_reset(**context);
+    const ContextPointer* context = slot.live();
+    is_any_reset |= context && look_for_reset(**context) == CUDA_SUCCESS && (*context)->is_reset;
   }
   return is_any_reset;
 }
 
 }  // namespace
 
-bool has_been_reset(const ContextState& context) noexcept {
-  if (!context.is_primary || context.is_reset) return context.is_reset;
+CUresult look_for_reset(const ContextState& context) noexcept {
+  if (!context.is_primary || context.is_reset) return CUDA_SUCCESS;
   unsigned long long id = 0;
   const CUresult status = started_driver.load()->cuCtxGetId.pointer(context.handle, &id);
   if (status == CUDA_ERROR_CONTEXT_IS_DESTROYED || status == CUDA_ERROR_INVALID_CONTEXT ||
       (status == CUDA_SUCCESS && id != context.id)) {
     has_reported_fault = false;
     context.is_reset = true;
-  } else {
-    warn_if_failed(status, "asking whether the device has been reset", "cuCtxGetId");
   }
+  return context.is_reset || is_fault(status) ? CUDA_SUCCESS : status;
+}
+
+bool has_been_reset(const ContextState& context) {
+  driver().cuCtxGetId.check(look_for_reset(context));
   return context.is_reset;
 }
 
@@ -82,7 +86,6 @@ const ContextPointer& primary_context(int device) {
 }
 
 const ContextPointer& checked_primary_context(int device) {
-  driver();
   has_been_reset(*primary_context(device));
   return primary_context(device);
 }

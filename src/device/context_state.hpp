@@ -27,7 +27,9 @@ struct ContextState {
 
 /// Asks the driver whether another library has reset the context, and with that destroyed all in
 /// it.
-bool has_been_reset(const ContextState& context) noexcept;
+bool has_been_reset(const ContextState& context);
+/// The same for a caller that cannot throw: it sets `is_reset`, and returns any other failure.
+CUresult look_for_reset(const ContextState& context) noexcept;
 [[noreturn]] void refuse_reset_context();
 
 inline const ContextState& require_live(const ContextState& context) {

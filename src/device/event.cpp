@@ -22,7 +22,8 @@ std::array<SpareEvent, kMostDevices> spare_events;
 void destroy_spare_events() noexcept {
   for (auto& spare : spare_events) {
     if (!spare.event.load(std::memory_order_relaxed)) continue;
-    if (CUevent event = spare.event.exchange(nullptr); event && !has_been_reset(*spare.context)) {
+    warn_if_failed(look_for_reset(*spare.context), "checking a spare event", "cuCtxGetId");
+    if (CUevent event = spare.event.exchange(nullptr); event && !spare.context.load()->is_reset) {
       const auto& destroy = driver().cuEventDestroy;
       warn_if_failed(destroy.attempt(event), "releasing a spare event", destroy.name);
     }

@@ -147,10 +147,11 @@ void Ordering::finish_unsettled() {
     }
     if (was_captured) return;
     for (BufferState* root : to_mark_) root->users().add_event(stream_, on_);
-  } catch (const Error&) {
+  } catch (const Error& error) {
     if (was_captured) throw;
     // The operation is queued, and waiting for it is the other way to the same order.
     on_.cuda.cuStreamSynchronize(on_.handle);
+    warn(fmt::format("waited on the host to order an operation: {}", error.what()));
   }
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-STACK = ["core", "api", "device", "memory", "array", "code", "launch", "graph", "tuning"]
+STACK = ["core", "api", "device", "memory", "array", "code", "launch", "graph", "tuning", "texture"]
 ALLOWED = {folder: STACK[: index + 1] for index, folder in enumerate(STACK)}
 ALLOWED |= {"system": ["core", "api", "system"], "checkpoint": [*STACK, "system", "checkpoint"]}
 

@@ -9,6 +9,22 @@ CONTENDER(raw_launch) {
       calls, [&](int) { RAW(cuLaunchKernelEx, &config, s.function, s.parameters, nullptr); });
 }
 
+CONTENDER(raw_ordered_launch) {
+  Saxpy& s = Saxpy::get();
+  static const Stream other{s.device};
+  static const Event before{s.device};
+  static const Event after{s.device};
+  const CUlaunchConfig config{1, 1, 1, 256, 1, 1, 0, s.raw_stream, nullptr, 0};
+  return time_calls(
+      calls, [&, theirs = other.handle(), first = before.handle(), last = after.handle()](int) {
+        RAW(cuEventRecord, first, theirs);
+        RAW(cuStreamWaitEvent, s.raw_stream, first, 0);
+        RAW(cuLaunchKernelEx, &config, s.function, s.parameters, nullptr);
+        RAW(cuEventRecord, last, s.raw_stream);
+        RAW(cuStreamWaitEvent, theirs, last, 0);
+      });
+}
+
 CONTENDER(launch) {
   const Saxpy& s = Saxpy::get();
   return time_calls(calls,

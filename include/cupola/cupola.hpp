@@ -9,6 +9,7 @@
 #include <cupola/core/lifetime.hpp>
 #include <cupola/core/simulator.hpp>
 #include <cupola/device/device.hpp>
+#include <cupola/device/resources.hpp>
 #include <cupola/device/stream.hpp>
 #include <cupola/graph.hpp>
 #include <cupola/launch/host_launch.hpp>

@@ -13,8 +13,10 @@ from cupola._core import (
     Device,
     DeviceMemoryResource,
     DeviceProperties,
+    DeviceResources,
     Event,
     Function,
+    GraphicsResource,
     GraphMemoryResource,
     IPCAllocationHandle,
     IPCBufferDescriptor,
@@ -32,10 +34,14 @@ from cupola._core import (
     ParkableMemoryResource,
     PinnedMemoryResource,
     Program,
+    SMResource,
     Stream,
+    TensorMapDescriptor,
     VirtualMemoryBuffer,
+    VirtualMemoryFabricBufferDescriptor,
     VirtualMemoryFdBufferDescriptor,
     VirtualMemoryResource,
+    WorkqueueResource,
     __version__,
     collect,
     compile_all,
@@ -60,28 +66,21 @@ from cupola._memory import Host, MemoryResource
 _LAZY = {
     "cupola._host_functions": ("HOST_COPY_FN",),
     "cupola._options": (
+        "ContextOptions",
         "DeviceMemoryResourceOptions",
         "EventOptions",
         "LinkerOptions",
         "ManagedMemoryResourceOptions",
         "PinnedMemoryResourceOptions",
         "ProgramOptions",
+        "SMResourceOptions",
         "StreamOptions",
         "VirtualMemoryResourceOptions",
-    ),
-    "cupola._records": ("ComputeCapability", "MaxPotentialBlockSizeOccupancyResult", "ParamInfo"),
-    "cupola._tuning": ("Timing", "Tuned", "benchmark", "tune"),
-    "cupola._unimplemented": (
-        "ContextOptions",
-        "DeviceResources",
-        "GraphicsResource",
-        "SMResource",
-        "SMResourceOptions",
-        "TensorMapDescriptor",
-        "TensorMapDescriptorOptions",
-        "WorkqueueResource",
         "WorkqueueResourceOptions",
     ),
+    "cupola._records": ("ComputeCapability", "MaxPotentialBlockSizeOccupancyResult", "ParamInfo"),
+    "cupola._texture_options": ("TensorMapDescriptorOptions",),
+    "cupola._tuning": ("Timing", "Tuned", "benchmark", "tune"),
 }
 _SUBMODULES = ("checkpoint", "compat", "graph", "simulator", "system", "texture", "typing", "utils")
 
@@ -97,28 +96,21 @@ if TYPE_CHECKING:
     from cupola import utils as utils
     from cupola._host_functions import HOST_COPY_FN
     from cupola._options import (
+        ContextOptions,
         DeviceMemoryResourceOptions,
         EventOptions,
         LinkerOptions,
         ManagedMemoryResourceOptions,
         PinnedMemoryResourceOptions,
         ProgramOptions,
+        SMResourceOptions,
         StreamOptions,
         VirtualMemoryResourceOptions,
-    )
-    from cupola._records import ComputeCapability, MaxPotentialBlockSizeOccupancyResult, ParamInfo
-    from cupola._tuning import Timing, Tuned, benchmark, tune
-    from cupola._unimplemented import (
-        ContextOptions,
-        DeviceResources,
-        GraphicsResource,
-        SMResource,
-        SMResourceOptions,
-        TensorMapDescriptor,
-        TensorMapDescriptorOptions,
-        WorkqueueResource,
         WorkqueueResourceOptions,
     )
+    from cupola._records import ComputeCapability, MaxPotentialBlockSizeOccupancyResult, ParamInfo
+    from cupola._texture_options import TensorMapDescriptorOptions
+    from cupola._tuning import Timing, Tuned, benchmark, tune
 else:
 
     def __getattr__(name: str) -> object:
@@ -196,6 +188,7 @@ __all__ = [
     "Timing",
     "Tuned",
     "VirtualMemoryBuffer",
+    "VirtualMemoryFabricBufferDescriptor",
     "VirtualMemoryFdBufferDescriptor",
     "VirtualMemoryResource",
     "VirtualMemoryResourceOptions",

@@ -18,6 +18,7 @@ from cupola.typing import (
     VirtualMemoryGranularityType,
     VirtualMemoryHandleType,
     VirtualMemoryLocationType,
+    WorkqueueSharingScopeType,
 )
 
 Text = str | os.PathLike[str]
@@ -44,6 +45,41 @@ class EventOptions:
     timing_enabled: bool = False
     blocking_sync: bool = False
     ipc_enabled: bool = False
+
+
+@dataclass
+class ContextOptions:
+    """How to make a green context: of SMs from one split, and perhaps of work queues."""
+
+    resources: Sequence[_core.SMResource | _core.WorkqueueResource]
+
+
+@dataclass
+class SMResourceOptions:
+    """How to split SMs: a `count` for one group, or one for each. None asks for the smallest.
+
+    Counts are rounded up so that large clusters fit. A `coscheduled_sm_count` of 2, or `backfill`,
+    gives that up for finer groups.
+    """
+
+    count: int | Sequence[int] | None = None
+    coscheduled_sm_count: int | Sequence[int] | None = None
+    preferred_coscheduled_sm_count: int | Sequence[int] | None = None
+    backfill: bool | Sequence[bool] = False
+
+
+@dataclass
+class WorkqueueResourceOptions:
+    """How a green context's streams share the work queues. None changes nothing."""
+
+    sharing_scope: WorkqueueSharingScopeType | str | None = None
+    concurrency_limit: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.sharing_scope is not None:
+            WorkqueueSharingScopeType(self.sharing_scope)
+        if self.concurrency_limit is not None and self.concurrency_limit < 1:
+            raise ValueError(f"concurrency_limit must be at least 1, got {self.concurrency_limit}")
 
 
 @dataclass
@@ -94,7 +130,12 @@ class VirtualMemoryResourceOptions:
     peers: Iterable[_core.Device | int] = field(default_factory=tuple)
     self_access: VirtualMemoryAccessType | str | None = VirtualMemoryAccessType.READ_WRITE
     peer_access: VirtualMemoryAccessType | str | None = VirtualMemoryAccessType.READ_WRITE
-    numa_id: int | None = field(default=None, repr=False)  # cuda.core 1.2 prints none.
+    numa_id: int | None = None
+
+    def __post_init__(self) -> None:
+        VirtualMemoryAllocationType(self.allocation_type)
+        VirtualMemoryLocationType(self.location_type)
+        iter(self.peers)
 
 
 @dataclass(frozen=True)
@@ -172,10 +213,17 @@ class ProgramOptions(_ProgramFields):
         return f"ProgramOptions(name={self.name!r}, arch={self.arch!r})"
 
     def as_bytes(self, backend: str, target_type: str | None = None) -> list[bytes]:
-        """Return the flags that the options stand for, for 'nvrtc' or 'nvjitlink'."""
-        if backend.lower() not in ("nvrtc", "nvjitlink"):
-            raise ValueError(f"Unknown backend {backend!r}: choose from nvrtc, nvjitlink")
-        return [flag.encode() for flag in _core.program_flags(self, backend.lower() != "nvrtc")]
+        """Return the flags that the options stand for, for 'nvrtc', 'nvvm' or 'nvjitlink'."""
+        if str(backend).lower() == "nvvm":
+            flags = _core.nvvm_flags(self)
+            if target_type == "ltoir" and "-gen-lto" not in flags:
+                flags.append("-gen-lto")
+            return [flag.encode() for flag in flags]
+        if str(backend).lower() not in ("nvrtc", "nvjitlink"):
+            raise ValueError(f"Unknown backend {backend!r}: choose from nvrtc, nvvm, nvjitlink")
+        return [
+            flag.encode() for flag in _core.program_flags(self, str(backend).lower() != "nvrtc")
+        ]
 
 
 @_fields_from(_core.describe_linker_options(), "<default linker>")
@@ -184,6 +232,6 @@ class LinkerOptions(_LinkerFields):
 
     def as_bytes(self, backend: str = "nvjitlink") -> list[bytes]:
         """Return the flags that the options stand for."""
-        if backend.lower() != "nvjitlink":
+        if str(backend).lower() != "nvjitlink":
             raise ValueError(f"Unknown backend {backend!r}: only nvjitlink is supported")
         return [flag.encode() for flag in _core.linker_flags(self)]

@@ -17,6 +17,7 @@ from cupola._core import (
     IPCAllocationHandle,
     IPCEventDescriptor,
     PinnedMemoryResource,
+    VirtualMemoryFabricBufferDescriptor,
     VirtualMemoryFdBufferDescriptor,
     VirtualMemoryResource,
 )
@@ -125,6 +126,27 @@ def _rebuild_descriptor(
         return VirtualMemoryFdBufferDescriptor.from_fds(numbers, sizes, size=size)
 
 
+def reduce_fabric_descriptor(descriptor: VirtualMemoryFabricBufferDescriptor) -> _Reduction:
+    return _rebuild_fabric_descriptor, (
+        descriptor.handles,
+        descriptor.sizes,
+        descriptor.size,
+        descriptor.owner_uuid,
+    )
+
+
+def _rebuild_fabric_descriptor(
+    handles: list[bytes], sizes: list[int], size: int, owner: str | None
+) -> VirtualMemoryFabricBufferDescriptor:
+    return VirtualMemoryFabricBufferDescriptor.from_handles(
+        handles, sizes, size=size, owner_uuid=owner
+    )
+
+
+def reduce_virtual_resource(resource: Any) -> _Reduction:
+    return VirtualMemoryResource, (resource._owner, resource.config)
+
+
 def reduce_buffer(buffer: Any) -> _Reduction:
     """The receiver's uses wait for the work that is queued on the buffer now."""
     return _rebuild_after, (*_reduce_memory(buffer), buffer._pending_work())
@@ -147,6 +169,9 @@ def _reduce_memory(buffer: Buffer) -> _Reduction:
     device, config = resource.device.uuid if resource.device else None, resource.config
     peers = [Device(peer).uuid for peer in config.peers]
     access = {"self_access": config.self_access, "peer_access": config.peer_access}
+    if isinstance(descriptor, VirtualMemoryFabricBufferDescriptor):
+        access["handle_type"] = "fabric"
+        return _rebuild_virtual_buffer, (device, peers, access, descriptor)
     return _rebuild_virtual_buffer, (device, peers, access, *_offer_chunks(buffer, descriptor))
 
 
@@ -175,8 +200,9 @@ def _rebuild_virtual_buffer(
     """It gets the access that it has in its exporter, for those devices that are visible here."""
     config = {
         "location_type": "device" if device else "host_numa",
+        "numa_id": None if device else max(Device().properties.host_numa_id, 0),
         "peers": [each for each in Device.get_all_devices() if each.uuid in peers],
         **access,
     }
     resource = VirtualMemoryResource(_device_called(device) if device else Device(), config)
-    return _rebuild_buffer(resource, _rebuild_descriptor(*chunks))
+    return _rebuild_buffer(resource, _rebuild_descriptor(*chunks) if chunks[1:] else chunks[0])

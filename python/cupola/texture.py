@@ -1,14 +1,37 @@
-"""Textures and surfaces are not implemented. These names can be imported, and say so when used."""
+"""Opaque arrays, textures and surfaces, and the enums of tensor maps."""
 
-from cupola._unimplemented import placeholder
+from cupola._core import (
+    MipmappedArray,
+    OpaqueArray,
+    ResourceDescriptor,
+    SurfaceObject,
+    TextureObject,
+)
+from cupola._texture_options import (
+    MipmappedArrayOptions,
+    OpaqueArrayOptions,
+    TensorMapDataType,
+    TensorMapIm2ColWideMode,
+    TensorMapInterleave,
+    TensorMapL2Promotion,
+    TensorMapOOBFill,
+    TensorMapSwizzle,
+    TextureObjectOptions,
+)
 
-_FEATURE = "textures and surfaces"
-
-MipmappedArray = placeholder("MipmappedArray", _FEATURE)
-MipmappedArrayOptions = placeholder("MipmappedArrayOptions", _FEATURE)
-OpaqueArray = placeholder("OpaqueArray", _FEATURE)
-OpaqueArrayOptions = placeholder("OpaqueArrayOptions", _FEATURE)
-ResourceDescriptor = placeholder("ResourceDescriptor", _FEATURE)
-SurfaceObject = placeholder("SurfaceObject", _FEATURE)
-TextureObject = placeholder("TextureObject", _FEATURE)
-TextureObjectOptions = placeholder("TextureObjectOptions", _FEATURE)
+__all__ = [
+    "MipmappedArray",
+    "MipmappedArrayOptions",
+    "OpaqueArray",
+    "OpaqueArrayOptions",
+    "ResourceDescriptor",
+    "SurfaceObject",
+    "TensorMapDataType",
+    "TensorMapIm2ColWideMode",
+    "TensorMapInterleave",
+    "TensorMapL2Promotion",
+    "TensorMapOOBFill",
+    "TensorMapSwizzle",
+    "TextureObject",
+    "TextureObjectOptions",
+]

@@ -32,7 +32,7 @@ class _StrEnum(str, Enum):
 
 
 class ArrayFormatType(_StrEnum):
-    """For textures, which are not implemented."""
+    """The type of a texel's channels."""
 
     UINT8 = "uint8"
     UINT16 = "uint16"
@@ -45,7 +45,7 @@ class ArrayFormatType(_StrEnum):
 
 
 class AddressModeType(_StrEnum):
-    """For textures, which are not implemented."""
+    """What a coordinate outside a texture reads."""
 
     WRAP = "wrap"
     CLAMP = "clamp"
@@ -54,21 +54,21 @@ class AddressModeType(_StrEnum):
 
 
 class FilterModeType(_StrEnum):
-    """For textures, which are not implemented."""
+    """Whether a fetch takes the nearest texel, or blends its neighbours."""
 
     POINT = "point"
     LINEAR = "linear"
 
 
 class ReadModeType(_StrEnum):
-    """For textures, which are not implemented."""
+    """Whether integers are read as they are, or scaled to [0, 1] or [-1, 1]."""
 
     ELEMENT_TYPE = "element_type"
     NORMALIZED_FLOAT = "normalized_float"
 
 
 class WorkqueueSharingScopeType(_StrEnum):
-    """For green contexts, which are not implemented."""
+    """Whether a green context shares work queues with the whole device, or gets its own."""
 
     DEVICE_CTX = "device_ctx"
     GREEN_CTX_BALANCED = "green_ctx_balanced"

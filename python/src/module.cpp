@@ -14,6 +14,10 @@ void bind_installation(nb::module_& module) {
              "Whether a driver and at least one device are present, simulated or real.");
   module.def("collect", collect, kWithoutGil,
              "Carry out the releases that were put off, and unload code that is no longer held.");
+  module.def("stand_in_for_cuda_core", [] {
+    stands_in_for_cuda_core = true;
+    leave_exposed_code_loaded();
+  });
   module.def("enable_simulator", simulator::enable);
   module.def("simulator_is_enabled", simulator::is_enabled, kWithoutGil);
   module.def("simulator_folder", simulator::folder);
@@ -43,7 +47,10 @@ NB_MODULE(_core, module) {
   bind_launch(module);
   bind_host_launch(module);
   bind_graphs(module);
-  bind_unimplemented(module);
+  bind_device_resources(module);
+  bind_textures(module);
+  bind_tensor_maps(module);
+  bind_graphics(module);
   module.def("bind_system", [](nanobind::handle target) {
     auto into = nanobind::borrow<nanobind::module_>(target);
     bind_system(into);

@@ -117,7 +117,8 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
     const std::string_view wanted = &deref(uuid);
     for (int index = 0; index < board_count(); ++index) {
       Board& board = state().scenario.boards[index];
-      if (board.read("uuid").text() == wanted) {
+      if (const std::string own{board.read("uuid").text()};
+          own == wanted || own == "GPU-" + std::string{wanted}) {
         deref(device) = reachable_handle(index);
         return;
       }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "ptx/module.hpp"
+#include "ptx/texture.hpp"
 
 namespace cupola::sim::ptx {
 
@@ -57,6 +58,8 @@ class Environment {
   virtual std::optional<Mapping> find(uint64_t address) = 0;
   /// Ends a fault's message: "4 bytes past the end of the 400-byte allocation at 0x7000".
   virtual std::string describe(uint64_t address) = 0;
+  /// The texture or surface object with this handle, if it and its memory are alive.
+  virtual std::optional<Texture> find_texture(uint64_t /*handle*/) { return {}; }
 
   /// Says who first left a word of this allocation `kUndefined`.
   virtual void blame_undefined(uint64_t /*address*/, std::string /*place*/) {}

@@ -11,6 +11,11 @@
 #include "api/shared_library.hpp"
 #include "core/process.hpp"
 
+// cudaGLTypedefs.h has these, but needs OpenGL's headers.
+using PFN_cuGraphicsGLRegisterBuffer_v3000 = CUresult (*)(CUgraphicsResource*, unsigned, unsigned);
+using PFN_cuGraphicsGLRegisterImage_v3000 = CUresult (*)(CUgraphicsResource*, unsigned, unsigned,
+                                                         unsigned);
+
 #if CUDA_VERSION < 13010
 using PFN_cuGraphGetId_v13010 = CUresult (*)(CUgraph, unsigned*);
 using PFN_cuGraphExecGetId_v13010 = CUresult (*)(CUgraphExec, unsigned*);

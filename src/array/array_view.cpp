@@ -184,7 +184,8 @@ ArrayView ArrayView::allocate(StridedLayout layout, dlpack::DataType element,
                               const Stream& stream) {
   const Buffer buffer{static_cast<std::size_t>(reach_of(layout).second) * (layout.volume() != 0),
                       stream};
-  return ArrayView{buffer, std::move(layout), {element}}.produced_on(stream.handle());
+  return ArrayView{buffer, std::move(layout), {element}}.produced_on(
+      stream.handle() ? stream.handle() : CU_STREAM_LEGACY);
 }
 
 ArrayView ArrayView::borrow(std::uintptr_t address, StridedLayout layout, ArrayViewOptions options,

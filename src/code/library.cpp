@@ -4,6 +4,8 @@
 #include <deque>
 #include <unordered_map>
 
+#include <cupola/core/lifetime.hpp>
+
 #include "code/binary/binary_info.hpp"
 #include "code/code_state.hpp"
 #include "code/compile/source_text.hpp"
@@ -30,6 +32,8 @@ struct Libraries {
 
 // A worker that is sent the same few modules over and over loads each once.
 constexpr std::size_t kSpareLibraries = 8;
+
+std::atomic<bool> unloads_exposed_code{true};
 
 CUlibrary take_spare(std::string_view code) {
   auto& libraries = immortal<Libraries>();
@@ -147,6 +151,7 @@ bool ObjectCodeState::free() {
   auto& libraries = immortal<Libraries>();
   const std::lock_guard lock{libraries.mutex};
   if (is_exposed) libraries.exposed.erase(loaded);
+  if (is_exposed && !unloads_exposed_code) return true;
   libraries.retired.push_back({loaded, is_reusable ? std::move(contents.code) : std::string{}});
   return true;
 }
@@ -169,3 +174,5 @@ std::optional<ObjectCode> code_with_handle(CUlibrary handle) {
 }
 
 }  // namespace cupola::detail
+
+void cupola::leave_exposed_code_loaded() noexcept { detail::unloads_exposed_code = false; }

@@ -95,6 +95,7 @@ ContextPointer context_for(CUcontext handle, Owner owner) {
     const auto* last = slot.retained.load(std::memory_order_acquire);
     if (last && last->state.handle == handle) return primary_context(last->state.device);
   }
+  if (ContextPointer green = find_green_context(handle)) return green;
   const ContextScope scope{handle};
   CUdevice device = 0;
   scope.cuda.cuCtxGetDevice(&device);
@@ -162,10 +163,15 @@ CUctx_st* Context::handle() const noexcept { return state_ ? state_->handle : nu
 
 Device Context::device() const { return Device{state_of(*this).device}; }
 
+bool Context::is_green() const noexcept { return state_ && state_->green; }
+
 std::optional<Context> Context::set_current() const {
   CUcontext handle = state_of(*this).handle;
   std::optional<Context> before = current();
   detail::driver().cuCtxSetCurrent(handle);
+  // A green context must not be destroyed while a thread has it current.
+  thread_local detail::ContextPointer made_current;
+  made_current = state_;
   return before;
 }
 

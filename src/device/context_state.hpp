@@ -23,6 +23,8 @@ struct ContextState {
   unsigned long long id = 0;
   /// Set once a primary context is seen to have been reset. A new state then takes its place.
   mutable std::atomic<bool> is_reset{false};
+  /// Set for a green context that Cupola made.
+  CUgreenCtx green = nullptr;
 };
 
 /// Asks the driver whether another library has reset the context, and with that destroyed all in
@@ -48,6 +50,8 @@ const ContextPointer& primary_context(int device);
 const ContextPointer& checked_primary_context(int device);
 
 ContextPointer context_for(CUcontext handle, Owner owner = {});
+/// Null unless it is one of Cupola's.
+ContextPointer find_green_context(CUcontext handle);
 
 inline CUcontext current_context(const Driver& cuda) {
   CUcontext current = nullptr;

@@ -90,7 +90,13 @@ Context Device::context() const {
   return detail::Access::wrap<Context>(detail::checked_primary_context(id_));
 }
 
-void Device::set_current() const { driver().cuCtxSetCurrent(context().handle()); }
+Context Device::working_context() const {
+  detail::ContextPointer green = detail::find_green_context(detail::current_context(driver()));
+  return green && green->device == id_ ? detail::Access::wrap<Context>(std::move(green))
+                                       : context();
+}
+
+void Device::set_current() const { context().set_current(); }
 
 void Device::sync() const { context().sync(); }
 

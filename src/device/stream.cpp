@@ -50,6 +50,7 @@ Stream stream_on(const Stream& stream, int device) {
   const StreamState& state = state_of(stream);
   if (state.context) return stream;
   Stream placed = default_stream_of(context_on(device), state.handle);
+  state_of(placed).was_null = state.was_null;
   state_of(placed).orders_arrays = state.orders_arrays.load();
   return placed;
 }
@@ -84,7 +85,7 @@ void record_on(const StreamScope& stream, detail::EventState& marker) {
 
 }  // namespace
 
-Stream::Stream(Device device, StreamOptions options) : Stream(device.context(), options) {}
+Stream::Stream(Device device, StreamOptions options) : Stream(device.working_context(), options) {}
 
 Stream::Stream(const Context& context, StreamOptions options)
     : Handle(detail::make_state<detail::StreamState>()) {
@@ -100,7 +101,12 @@ Stream::Stream(const Context& context, StreamOptions options)
     }
   }
   const unsigned flags = options.nonblocking ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT;
-  scope.cuda.cuStreamCreateWithPriority(&state_->handle, flags, options.priority.value_or(0));
+  if (CUgreenCtx green = state_->context->green) {
+    if (!options.nonblocking) throw ValueError("a green context's streams must be nonblocking");
+    scope.cuda.cuGreenCtxStreamCreate(&state_->handle, green, flags, options.priority.value_or(0));
+  } else {
+    scope.cuda.cuStreamCreateWithPriority(&state_->handle, flags, options.priority.value_or(0));
+  }
   state_->is_owned = true;
   state_->is_nonblocking = options.nonblocking;
   auto& owned = detail::immortal<detail::OwnedStreams>();
@@ -111,6 +117,7 @@ Stream::Stream(const Context& context, StreamOptions options)
 Stream Stream::borrow(CUstream_st* handle, Owner owner) {
   auto state = detail::make_state<detail::StreamState>();
   state->handle = handle ? handle : CU_STREAM_LEGACY;
+  state->was_null = !handle;
   state->owner = std::move(owner);
   state->may_capture = true;
   if (!state->is_default()) {
@@ -136,7 +143,7 @@ Stream Stream::default_for(Device device) {
 Stream Stream::on(Device device) const { return detail::stream_on(*this, device.id()); }
 
 CUstream_st* Stream::handle() const noexcept {
-  if (!state_) return nullptr;
+  if (!state_ || state_->was_null) return nullptr;
   state_->may_capture.store(true, std::memory_order_relaxed);
   return state_->handle;
 }

@@ -23,6 +23,8 @@ struct StreamState final : Releasable {
   /// Null for a default stream that follows the calling thread's context.
   ContextPointer context;
   bool is_owned = false;
+  /// The legacy stream was borrowed as 0, and is given back so: PyTorch refuses its other handle.
+  bool was_null = false;
   /// For an owned stream, since asking the driver would spoil a capture.
   bool is_nonblocking = false;
   Owner owner;

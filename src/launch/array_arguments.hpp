@@ -7,6 +7,7 @@
 
 #include "array/array_order.hpp"
 #include "memory/buffer_state.hpp"
+#include "memory/kernel_resource_state.hpp"
 
 namespace cupola::detail {
 
@@ -35,7 +36,16 @@ inline const Buffer* buffer_in(const Argument& argument) {
                                                  : nullptr;
 }
 
+/// Null unless the argument is a texture, a surface or a tensor map.
+inline const ResourceState* resource_in(const Argument& argument) {
+  if (argument.kind != Argument::Kind::Resource) return nullptr;
+  return &state_of(*static_cast<const KernelResource*>(argument.data));
+}
+
 inline void add_argument(Ordering& order, const Argument& argument) {
+  if (const ResourceState* resource = resource_in(argument)) {
+    for (const Buffer& buffer : resource->buffers) order.add(buffer);
+  }
   if (const Buffer* buffer = buffer_in(argument)) order.add(*buffer);
   if (const ArrayRef* array = array_in(argument)) add_array(order, *array);
 }

@@ -6,6 +6,7 @@
 #include "code/code_state.hpp"
 #include "launch/packing.hpp"
 #include "launch/view_arguments.hpp"
+#include "memory/kernel_resource_state.hpp"
 
 namespace cupola {
 namespace {
@@ -54,6 +55,12 @@ KernelCall::KernelCall(const LaunchConfig& launch_config, Kernel kernel, Argumen
       references_.push_back({i, detail::retained_by_graph(detail::retain_array(spanned))});
     } else if (argument.kind == Kind::Symbol) {
       references_.push_back({i, *static_cast<const Symbol*>(argument.data)});
+    } else if (argument.kind == Kind::Resource) {
+      const auto kept = std::make_shared<detail::ResourceState>(
+          detail::state_of(*static_cast<const KernelResource*>(argument.data)));
+      for (Buffer& buffer : kept->buffers) buffer = detail::retained_by_graph(buffer);
+      references_.push_back({i, detail::Access::wrap<KernelResource>(
+                                    std::shared_ptr<const detail::ResourceState>{kept})});
     } else if (holds_bare_address(argument, state.signature.parameters[i])) {
       references_.push_back({i, {}});
     }

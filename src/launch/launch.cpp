@@ -4,6 +4,7 @@
 
 #include "code/code_state.hpp"
 #include "code/native_launch.hpp"
+#include "core/failure.hpp"
 #include "device/capture.hpp"
 #include "device/stream_state.hpp"
 #include "launch/launch_failure.hpp"
@@ -30,6 +31,11 @@ namespace {
       if (!is_settled(*buffer, on)) return false;
     } else if (const ArrayRef* array = array_in(argument)) {
       if (!is_surely_reachable(*array, on.context->device) || !is_settled(*array, on)) return false;
+    } else if (const ResourceState* resource = resource_in(argument)) {
+      if (resource->device != on.context->device) return false;
+      for (const Buffer& buffer : resource->buffers) {
+        if (!is_settled(buffer, on)) return false;
+      }
     }
   }
   return true;
@@ -43,6 +49,7 @@ namespace {
   for (const Argument& argument : arguments.list) {
     int device = array_in(argument) ? array_in(argument)->device_id : -1;
     if (const Buffer* buffer = buffer_in(argument)) device = buffer->device_id();
+    if (const ResourceState* resource = resource_in(argument)) device = resource->device;
     if (device == own) return own;
     if (first < 0) first = device;
   }
@@ -55,6 +62,11 @@ namespace {
                                         const PackedArguments& packed, const StreamScope& on) {
   if (packed.input) require_own_capture(on, packed.input->name);
   for (std::size_t i = 0; i < arguments.list.size(); ++i) {
+    const ResourceState* resource = resource_in(arguments.list[i]);
+    if (resource && resource->device != on.context->device) {
+      fail<ValueError>("{}: argument {} is a {} of device {}, and the stream is on device {}",
+                       kernel.name(), i + 1, resource->noun, resource->device, on.context->device);
+    }
     const ArrayRef* array = array_in(arguments.list[i]);
     if (!array || is_surely_reachable(*array, on.context->device)) continue;
     const ContextScope scope{*on.context};

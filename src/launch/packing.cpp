@@ -167,6 +167,14 @@ bool takes_bytes(const Argument& from, const Parameter& to) {
   return is_raw || component_of(from.dtype) == component_of(to.dtype);
 }
 
+/// The compiler knows a texture as an `unsigned long long`, and a tensor map as any struct.
+bool takes_resource(const ResourceState& from, const Parameter& to) {
+  if (to.size != from.size) return false;
+  if (to.kind == To::Unknown) return true;
+  if (from.size > sizeof(std::uint64_t)) return to.kind == To::Struct;
+  return to.kind == To::Integer || (to.kind == To::Scalar && to.dtype == DType::UInt64);
+}
+
 /// An input's value is not known yet, so no width but the parameter's own is sure to fit.
 Verdict convert_symbol(const Argument& from, const Parameter& to, Slot& slot) {
   const SymbolState& symbol = state_of(*static_cast<const Symbol*>(from.data));
@@ -212,6 +220,11 @@ std::string cure_for(Verdict verdict, const Argument& from, const Parameter& to)
     return fmt::format(": convert it to {}", to_string(to.dtype));
   if (from.kind == From::Bytes && takes_bytes(from, to))
     return fmt::format(": it takes {}", to.size);
+  if (const ResourceState* resource = resource_in(from)) {
+    return resource->size > sizeof(std::uint64_t)
+               ? ": declare the parameter as const __grid_constant__ CUtensorMap"
+               : ": declare the parameter as cudaTextureObject_t or cudaSurfaceObject_t";
+  }
   if (to.kind == To::Vector)
     return fmt::format(": pass {} numbers of {}, as a tuple or a struct", to.lanes,
                        to_string(to.dtype));
@@ -266,6 +279,7 @@ std::string describe_argument(const Argument& from) {
       return fmt::format("a struct of {} bytes{}", from.size,
                          from.is_mixed ? " of mixed types" : elements);
     case From::Symbol: return state_of(*static_cast<const Symbol*>(from.data)).describe();
+    case From::Resource: return fmt::format("a {}", resource_in(from)->noun);
     case From::Tuple: {
       std::vector<std::string> parts;
       for (std::size_t i = 0; i < from.size; ++i)
@@ -313,6 +327,10 @@ const void* convert_argument(const Argument& from, const Parameter& to, Slot& sl
     case From::Bytes:
       if (from.size == to.size && takes_bytes(from, to)) return from.data;
       break;
+    case From::Resource:
+      if (!takes_resource(*resource_in(from), to)) break;
+      for (const Buffer& buffer : resource_in(from)->buffers) state_of(buffer).resident_address();
+      return resource_in(from)->value.data();
     case From::Tuple: verdict = convert_tuple(from, to, slot); break;
     case From::Symbol: verdict = convert_symbol(from, to, slot); break;
   }

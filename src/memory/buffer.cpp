@@ -138,6 +138,8 @@ std::string BufferState::describe() const {
 }
 
 void BufferState::refuse_parked() const {
+  if (!(whole ? *whole : *this).resource && (whole ? *whole : *this).owner)
+    throw StateError("the memory's OpenGL resource has been unmapped");
   fail<StateError>("{} is parked: unpark its memory resource first", describe());
 }
 
@@ -230,6 +232,12 @@ Buffer Buffer::slice(std::size_t offset, std::size_t size) const {
   Buffer part = borrow(state.address + offset, size);
   part.state_->whole = state.whole ? state.whole : state_;
   part.state_->is_parked = state.is_parked;
+  return part;
+}
+
+Buffer Buffer::keeping(Owner owner) const {
+  Buffer part = slice(0, size());
+  part.state_->owner = std::move(owner);
   return part;
 }
 

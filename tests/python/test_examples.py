@@ -62,3 +62,23 @@ def test_a_loader_process_feeds_a_trainer(device):
 
 def test_a_tuned_transpose_is_right(device):
     assert output_of(sys.executable, ROOT / "examples/tune_transpose.py").endswith("\nright\n")
+
+
+def test_a_square_is_turned_into_a_diamond(device):
+    rows = output_of(sys.executable, ROOT / "examples/image_filter.py").splitlines()
+    widths = [row.count("#") for row in rows]
+    assert widths[:12] == sorted(widths[:12]) and widths[12:] == sorted(widths[12:], reverse=True)
+    assert widths[0] == widths[-1] == 0 and 26 <= max(widths) <= 34
+
+
+def test_a_product_of_tiles_that_the_hardware_fetches_is_right(device):
+    if device.compute_capability < (9, 0):
+        pytest.skip("tensor maps need compute capability 9.0")
+    assert output_of(sys.executable, ROOT / "examples/tma_matmul.py") == "right\n"
+
+
+def test_two_tenants_keep_to_their_shares(device):
+    report = output_of(sys.executable, ROOT / "examples/two_tenants.py")
+    batch, service = (list(map(int, re.findall(r"\d+", line))) for line in report.splitlines())
+    assert (batch[0], service[0], service[2]) == (2262, 303, 16)
+    assert 0 < batch[1] <= batch[2] and 0 < service[1] <= 16

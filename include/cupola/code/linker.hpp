@@ -26,7 +26,8 @@ class Linker : public Handle<detail::LinkerState> {
   /// Of the last link.
   std::string error_log() const;
   std::string info_log() const;
-  /// nvJitLink's handle for the last link; null before the first, and once closed.
+  /// nvJitLink's handle for the last link, or one with no inputs before the first; null once
+  /// closed.
   nvJitLink* handle() const;
 };
 

@@ -51,6 +51,9 @@ void for_each_option(Options& options, Visit visit) {
 std::vector<std::string> to_flags(const ProgramOptions& options);
 std::vector<std::string> to_flags(const LinkerOptions& options);
 
+/// For NVVM IR. Throws `ValueError` if an option has no meaning there.
+std::vector<std::string> to_nvvm_flags(const ProgramOptions& options);
+
 /// The options with which PTX source is linked. Throws `ValueError` if one has no meaning there.
 LinkerOptions to_linker_options(const ProgramOptions& options);
 

@@ -23,7 +23,7 @@ namespace detail {
 struct ProgramState;
 }
 
-enum class SourceType { Cxx, Ptx };
+enum class SourceType { Cxx, Ptx, Nvvm };
 
 enum class PchStatus { Created, NotAttempted, Failed };
 
@@ -62,7 +62,7 @@ class Program : public Handle<detail::ProgramState> {
   SourceType source_type() const;
   /// What became of the precompiled header that the last compile was asked to make, if any.
   std::optional<PchStatus> pch_status() const;
-  /// NVRTC's program, as of the last compile; null for PTX, and once closed.
+  /// NVRTC's or libNVVM's program, as of the last compile; null for PTX, and once closed.
   _nvrtcProgram* handle() const;
 };
 

@@ -8,6 +8,10 @@ namespace cupola {
 /// back at a definite moment. Unloading code waits for the device.
 void collect();
 
+/// From now on, code whose handle has been read is never unloaded: that is left to whoever has the
+/// handle, as clients of cuda.core expect.
+void leave_exposed_code_loaded() noexcept;
+
 /// What a language runtime with a global lock, such as Python, needs to tell the library.
 struct Embedding {
   /// Gives up the lock, if this thread has it, before a destructor calls the driver.

@@ -14,7 +14,7 @@ namespace detail {
 struct ContextState;
 }
 
-/// A driver context. Cupola makes none of its own: it uses primary ones, or those it is lent.
+/// A driver context. It is a device's primary one, a green one, or one that Cupola is lent.
 class Context : public Handle<const detail::ContextState> {
  public:
   /// Wraps a context that someone else destroys; `owner` is kept alive with it.
@@ -25,6 +25,7 @@ class Context : public Handle<const detail::ContextState> {
   /// Null once closed.
   CUctx_st* handle() const noexcept;
   Device device() const;
+  bool is_green() const noexcept;
 
   /// Replaces the calling thread's context, and returns the one it had.
   std::optional<Context> set_current() const;

@@ -63,6 +63,8 @@ class Device {
 
   /// The primary context, which PyTorch and CuPy use too.
   Context context() const;
+  /// The calling thread's context if that is a green one of this device, and otherwise the primary.
+  Context working_context() const;
   /// Makes that context current on the calling thread, for the sake of other libraries.
   void set_current() const;
 

@@ -40,7 +40,7 @@ class Stream : public Handle<detail::StreamState> {
   /// The same stream, except that a default one with no device becomes that of `device`.
   Stream on(Device device) const;
 
-  /// Null once closed.
+  /// Null once closed, and if it was borrowed as null.
   CUstream_st* handle() const noexcept;
   Context context() const;
   Device device() const;

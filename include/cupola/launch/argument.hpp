@@ -9,6 +9,7 @@
 #include <cupola/array/array.hpp>
 #include <cupola/array/array_ref.hpp>
 #include <cupola/core/dtype.hpp>
+#include <cupola/memory/kernel_resource.hpp>
 #include <cupola/memory/symbol.hpp>
 
 namespace cupola {
@@ -26,6 +27,7 @@ struct Argument {
     Bytes,       ///< `size` bytes at `data`, all numbers of `dtype` if that is known.
     Tuple,       ///< `data` is `size` arguments: the components of a vector.
     Symbol,      ///< `data` is a `Symbol`: a graph's condition or scalar input.
+    Resource,    ///< `data` is a `KernelResource`.
     AnyInteger,  ///< In `bits`, which `dtype` says are signed or unsigned, or a huge `double`.
     AnyFloat,    ///< A `double` in `bits`.
     AnyComplex,  ///< Two `double`s in `bits`.
@@ -61,6 +63,9 @@ struct Argument {
       : Argument(Kind::Array, to_dtype(array.element), &array, sizeof(void*)) {}
 
   Argument(const Symbol& symbol) noexcept : Argument(Kind::Symbol, DType::Unknown, &symbol, 0) {}
+
+  Argument(const KernelResource& resource) noexcept
+      : Argument(Kind::Resource, DType::Unknown, &resource, 0) {}
 
   /// A value of `type`, half precision and complex ones included, copied from `source`.
   static Argument scalar(DType type, const void* source) noexcept;

@@ -20,7 +20,7 @@ class KernelCall {
   struct Reference {
     std::size_t index;
     /// Empty for a bare address.
-    std::variant<std::monostate, Buffer, Symbol> target;
+    std::variant<std::monostate, Buffer, Symbol, KernelResource> target;
   };
 
   KernelCall(const LaunchConfig& config, Kernel kernel, Arguments arguments);

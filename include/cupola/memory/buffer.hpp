@@ -46,6 +46,8 @@ class Buffer : public Handle<detail::BufferState> {
 
   /// A view of `size` bytes from `offset` on, which keeps the whole alive.
   Buffer slice(std::size_t offset, std::size_t size) const;
+  /// A slice of the whole that also keeps `owner` alive.
+  Buffer keeping(Owner owner) const;
   /// The memory itself. Throws unless the host can reach it. Memory of a pinned pool is returned
   /// once the work queued on it has ended.
   std::span<std::byte> host_bytes() const;

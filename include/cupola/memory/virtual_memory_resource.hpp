@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <string>
 #include <vector>
 
 #include <cupola/memory/buffer.hpp>
@@ -20,7 +22,7 @@ enum class VirtualMemoryAccessType { None, Read, ReadWrite };
 struct VirtualMemoryResourceOptions {
   VirtualMemoryAllocationType allocation_type = VirtualMemoryAllocationType::Pinned;
   VirtualMemoryLocationType location_type = VirtualMemoryLocationType::Device;
-  /// Cupola shares buffers by `PosixFd` only. The location `Host` needs `None`.
+  /// `Fabric` needs an IMEX channel. The location `Host` needs `None`.
   VirtualMemoryHandleType handle_type = VirtualMemoryHandleType::PosixFd;
   /// What sizes are rounded up to.
   VirtualMemoryGranularityType granularity = VirtualMemoryGranularityType::Recommended;
@@ -36,6 +38,24 @@ struct VirtualMemoryResourceOptions {
   VirtualMemoryAccessType peer_access = VirtualMemoryAccessType::ReadWrite;
   /// For `HostNuma`; by default the device's node.
   std::optional<int> numa_id{};
+};
+
+/// The physical memory behind a buffer whose handle type is `Fabric`, as plain bytes. It keeps
+/// nothing alive: the exporter must keep the buffer until everyone has imported it.
+struct VirtualMemoryFabricBufferDescriptor {
+  struct Chunk {
+    std::array<std::byte, 64> handle;
+    std::size_t size;
+
+    bool operator==(const Chunk&) const = default;
+  };
+
+  std::vector<Chunk> chunks;
+  std::size_t size = 0;
+  /// The exporting device's, for messages.
+  std::optional<std::string> owner_uuid{};
+
+  bool operator==(const VirtualMemoryFabricBufferDescriptor&) const = default;
 };
 
 /// Memory whose buffers can grow without being copied, and can be shared one by one.
@@ -65,8 +85,10 @@ class VirtualMemoryResource : public MemoryResource {
   bool is_ipc_enabled() const noexcept;
   /// Describes a whole buffer that this resource allocated.
   VirtualMemoryFdBufferDescriptor export_buffer(const Buffer& buffer) const;
+  VirtualMemoryFabricBufferDescriptor export_to_fabric(const Buffer& buffer) const;
   /// Maps that memory with this resource's access. It lives until every process has dropped it.
   Buffer import_buffer(const VirtualMemoryFdBufferDescriptor& descriptor, const Stream& stream);
+  Buffer import_buffer(const VirtualMemoryFabricBufferDescriptor& descriptor, const Stream& stream);
 
   std::uintptr_t allocate_address(std::size_t size, const Stream& stream) override;
   void deallocate(std::uintptr_t address, std::size_t size, const Stream& stream) override;
@@ -75,6 +97,9 @@ class VirtualMemoryResource : public MemoryResource {
   int device_id() const override;
 
  private:
+  template <class Descriptor>
+  Buffer import_chunks(const Descriptor& descriptor, const Stream& stream);
+
   Device device_;
   VirtualMemoryResourceOptions options_;
   std::unique_ptr<detail::VirtualBuffers> buffers_;

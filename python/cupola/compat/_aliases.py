@@ -1,5 +1,6 @@
 """Which of Cupola's modules each of ``cuda.core``'s stands for."""
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -7,14 +8,21 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 
-from cupola.compat._handles import use_driver_types
+from cupola.compat._behaviour import follow_cuda_core, follow_system
 
-API_VERSION = "1.2.0"
+API_VERSION = "1.3.1"
 
 _ROOT = "cuda.core"
 _UTILITIES = f"{_ROOT}._utils.cuda_utils"
 # Programs also import public classes from the private modules that define them.
-_HOMES = ("cupola", "cupola.utils", "cupola.graph", "cupola.typing", "cupola._core")
+_HOMES = (
+    "cupola",
+    "cupola.utils",
+    "cupola.graph",
+    "cupola.typing",
+    "cupola.texture",
+    "cupola._core",
+)
 
 
 def _same_module(name: str) -> str | None:
@@ -27,8 +35,11 @@ class _Front(ModuleType):
     """The top module, or a private one: it has Cupola's names, but a version of its own."""
 
     __version__ = API_VERSION
+    __file__ = os.path.join(os.path.dirname(__file__), "path", "cuda", "core", "__init__.py")
 
     def __getattr__(self, name: str) -> object:
+        if name == "system":
+            follow_system()
         if self.__name__ == _ROOT:
             homes: Sequence[str] = _HOMES[:1]
         else:
@@ -59,6 +70,8 @@ class AliasFinder:
         return _Front(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        use_driver_types()
+        follow_cuda_core()
+        if module.__name__.startswith(f"{_ROOT}.system"):
+            follow_system()
         if same := _same_module(module.__name__):
             sys.modules[module.__name__] = import_module(same)

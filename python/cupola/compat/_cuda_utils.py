@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from cupola import ComputeCapability, CUDAError, LinkerError, NVRTCError
+from cupola import ComputeCapability, CUDAError, CUDAOutOfMemoryError, LinkerError, NVRTCError
 
 nvJitLinkError = LinkerError
 
@@ -14,7 +14,9 @@ def handle_return(result: tuple[Any, ...], handle: object = None) -> Any:
     """Check the status that a call of ``cuda.bindings`` returns first, and return the rest."""
     status, *values = result
     if status != 0:
-        error = (NVRTCError if status.name.startswith("NVRTC") else CUDAError)(status.name)
+        kind = NVRTCError if status.name.startswith("NVRTC") else CUDAError
+        is_full = status.name in ("CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation")
+        error = (CUDAOutOfMemoryError if is_full else kind)(status.name)
         error.code = int(status)
         raise error
     return tuple(values) if len(values) > 1 else next(iter(values), None)

@@ -14,11 +14,14 @@ _DRIVER_TYPES = {
     _core.Stream: "CUstream",
     _core.Event: "CUevent",
     _core.DeviceMemoryResource: "CUmemoryPool",
+    _core.PinnedMemoryResource: "CUmemoryPool",
+    _core.ManagedMemoryResource: "CUmemoryPool",
     _core.ObjectCode: "CUlibrary",
     _core.Kernel: "CUkernel",
     _core.GraphDefinition: "CUgraph",
     _core.GraphNode: "CUgraphNode",
     _core.Graph: "CUgraphExec",
+    _core.Program: "nvrtcProgram",
 }
 
 
@@ -35,10 +38,9 @@ class _EqualsItsNumber:
 
 @cached
 def _handle_type(name: str) -> type:
+    home = "cuda.bindings.nvrtc" if name.startswith("nvrtc") else "cuda.bindings.driver"
     try:
-        return type(
-            name, (_EqualsItsNumber, getattr(import_module("cuda.bindings.driver"), name)), {}
-        )
+        return type(name, (_EqualsItsNumber, getattr(import_module(home), name)), {})
     except ImportError:
         return int
 
@@ -51,10 +53,10 @@ def _typed(plain: Any, name: str) -> property:
     return property(handle, doc=plain.__doc__)
 
 
-@cached
 def use_driver_types() -> None:
-    _core.use_default_types()
     for kind, name in _DRIVER_TYPES.items():
-        # The pools inherit theirs.
-        owner: Any = next(base for base in kind.__mro__ if "handle" in vars(base))
-        owner.handle = _typed(vars(owner)["handle"], name)
+        own: Any = kind
+        own.handle = _typed(own.handle, name)
+    code: Any = _core.ObjectCode
+    get_module = code.get_module
+    code.get_module = lambda *args: _handle_type("CUmodule")(get_module(*args))

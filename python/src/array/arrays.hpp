@@ -16,6 +16,8 @@ struct ViewObject {
   nb::object exporter;
   /// What `numpy.dtype` takes, if `view` does not say it all.
   nb::object dtype;
+  /// What the producer of an empty array gave, which a layout does not keep.
+  nb::object empty_strides{};
 };
 
 /// A `cupola.Array`.
@@ -40,6 +42,8 @@ struct ExchangeApi {
   int (*export_borrowed)(void* object, dlpack::Tensor* tensor);
   int (*current_stream)(dlpack::DeviceType type, std::int32_t device, void** stream);
 };
+
+const ExchangeApi& own_exchange_api();
 
 /// Each is null or false if the object does not speak that protocol.
 const ExchangeApi* exchange_api_of(nb::handle object);

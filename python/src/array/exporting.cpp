@@ -6,6 +6,7 @@ namespace cupola::python {
 namespace {
 
 using Pair = std::pair<int, int>;
+CUPOLA_LOOSE_TYPE(VersionLike, "tuple[int, int]");
 
 ArrayView exported_view(const Buffer& buffer) {
   return without_gil([&] { return ArrayView{buffer}; });
@@ -35,19 +36,22 @@ nb::object to_capsule(Managed* tensor) {
 
 template <class Exporter>
 AnyObject export_dlpack(const Exporter& self, std::optional<Consumer> stream,
-                        std::optional<Pair> max_version, const AnyObject& dl_device,
+                        const VersionLike& max_version, const AnyObject& dl_device,
                         std::optional<bool> copy) {
   const ArrayView view = exported_view(self);
   if (copy.value_or(false)) raise_buffer_error("copy=True is not supported: copy it afterwards");
   if (!dl_device.is_none() && !dl_device.equal(nb::cast(device_pair(view)))) {
     raise_buffer_error("dl_device must be the device that the memory is on");
   }
+  Pair version{};
+  if (!max_version.is_none() && !nb::try_cast(max_version, version))
+    raise_buffer_error("max_version must be a pair of integers");
   const Consumer consumer = stream.value_or(kLegacyConsumer);
   if (consumer < kNoConsumer) throw ValueError("stream must be a stream's handle, -1 or None");
   hand_over(view, consumer);
   try {
-    return max_version && max_version->first >= 1 ? to_capsule(view.to_dlpack())
-                                                  : to_capsule(view.to_unversioned_dlpack());
+    return version.first >= 1 ? to_capsule(view.to_dlpack())
+                              : to_capsule(view.to_unversioned_dlpack());
   } catch (const ValueError& error) {
     raise_buffer_error(error.what());
   }

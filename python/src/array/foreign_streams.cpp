@@ -90,7 +90,7 @@ CUstream_st* current_stream_of(PyObject* object) {
     if (PyLong_CheckExact(object) || PyFloat_CheckExact(object)) continue;
     if (is_exactly<ArrayObject>(object)) {
       const Stream& own = nb::cast<const ArrayObject&>(nb::handle{object}).stream;
-      if (reinterpret_cast<Consumer>(own.handle()) != kLegacyConsumer) return own;
+      if (reinterpret_cast<Consumer>(own.handle()) > kLegacyConsumer) return own;
       device = nb::cast<const ArrayObject&>(nb::handle{object}).get().ref().device_id;
     } else if (is_exactly<Buffer>(object)) {
       const Buffer* buffer = instance_of<Buffer>(object);
@@ -145,7 +145,7 @@ Consumer consumer_for(const Stream& stream) {
   // A producer that made a capture wait for work outside it would spoil it.
   if (!stream.orders_arrays() || without_gil([&] { return stream.is_capturing(); }))
     return kNoConsumer;
-  return reinterpret_cast<Consumer>(stream.handle());
+  return std::max(reinterpret_cast<Consumer>(stream.handle()), kLegacyConsumer);
 }
 
 }  // namespace cupola::python

@@ -117,10 +117,16 @@ ViewObject view_of_interface(nb::handle object, const nb::dict& interface,
   const std::uintptr_t address = to_address(interface["data"][0], "the array's address");
   const ArrayViewOptions options{element, static_cast<bool>(nb::bool_{interface["data"][1]})};
   const Owner owner = hold(object);
+  nb::object empty_strides;
+  if (layout.volume() == 0 && !strides.is_none()) {
+    StridedLayout::Numbers steps = to_numbers(strides);
+    for (std::int64_t& step : steps) step /= static_cast<std::int64_t>(size);
+    empty_strides = to_number_tuple(steps);
+  }
   return {without_gil([&] {
             return ArrayView::borrow(address, std::move(layout), options, owner, device);
           }),
-          nb::borrow(object), dtype};
+          nb::borrow(object), dtype, empty_strides};
 }
 
 /// Cupola's own objects know more of their streams than a capsule can say.
@@ -161,7 +167,8 @@ const ExchangeApi* exchange_api_of(nb::handle object) {
   if (capsule != last_capsule) {
     const auto* api = capsule_content<const ExchangeApi>(capsule, "dlpack_exchange_api");
     while (api && api->version.major != dlpack::kVersion.major) api = api->older;
-    last_api = api;
+    // Cupola's own objects know more than a table can say.
+    last_api = api == &own_exchange_api() ? nullptr : api;
     Py_XSETREF(last_capsule, Py_NewRef(capsule));
   }
   return last_api;

@@ -83,8 +83,11 @@ ViewObject from_buffer(nb::handle_t<Buffer> object, const StridedLayout::Numbers
           nb::borrow(object), dtype};
 }
 
-ViewObject view_again(const ViewObject& self, const std::optional<StridedLayout>& given_layout,
-                      const AnyObject& given_dtype) {
+nb::typed<nb::object, ViewObject> view_again(nb::handle_t<ViewObject> object,
+                                             const std::optional<StridedLayout>& given_layout,
+                                             const AnyObject& given_dtype) {
+  if (!given_layout && given_dtype.is_none()) return nb::borrow(object);
+  const auto& self = nb::cast<const ViewObject&>(object);
   const StridedLayout& layout = given_layout ? *given_layout : self.get().layout();
   const nb::object dtype = given_dtype.is_none() ? self.dtype : to_numpy_dtype(given_dtype);
   if (dtype && nb::hasattr(dtype, "itemsize") &&
@@ -92,7 +95,7 @@ ViewObject view_again(const ViewObject& self, const std::optional<StridedLayout>
     throw ValueError("The dtype's itemsize does not match the layout's: repack the layout too");
   }
   const dlpack::DataType element = given_dtype.is_none() ? self.get().element() : element_of(dtype);
-  return {self.get().view(layout, element), self.exporter, dtype};
+  return nb::cast(ViewObject{self.get().view(layout, element), self.exporter, dtype});
 }
 
 /// Either side may be any array.
@@ -156,7 +159,11 @@ void bind_view_facts(nb::class_<ViewObject>& type) {
           [](const ViewObject& self) { return to_number_tuple(self.get().layout().shape()); },
           "The extent of each axis.")
       .def_prop_ro(
-          "strides", [](const ViewObject& self) { return strides_of(self.get().layout(), 1); },
+          "strides",
+          [](const ViewObject& self) {
+            return self.empty_strides ? NumberTuple{self.empty_strides}
+                                      : strides_of(self.get().layout(), 1);
+          },
           "In elements. None means C order.")
       .def_prop_ro(
           "size", [](const ViewObject& self) { return self.get().layout().volume(); },
@@ -223,6 +230,8 @@ void bind_arrays(nb::module_& module) {
           },
           "other"_a, "stream"_a = nb::none(), "allocator"_a = nb::none(), "blocking"_a = nb::none(),
           "The reverse of copy_from; by default on the legacy default stream.");
+  type.attr("__dlpack_c_exchange_api__") = nb::steal(
+      PyCapsule_New(const_cast<ExchangeApi*>(&own_exchange_api()), "dlpack_exchange_api", nullptr));
   bind_dlpack_export(module);
   bind_typed_array(module);
 }

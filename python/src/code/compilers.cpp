@@ -46,19 +46,25 @@ std::vector<std::vector<std::string_view>> describe_options() {
   return rows;
 }
 
+std::string lowered(std::string_view text) {
+  std::string lower{text};
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
 SourceType to_source_type(std::string name) {
-  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  name = lowered(name);
   if (name == "c++") return SourceType::Cxx;
   if (name == "ptx") return SourceType::Ptx;
-  if (name == "nvvm") throw NotImplementedError("NVVM input is not implemented");
-  throw StateError("Unsupported code_type '" + name + "': choose from c++, ptx");
+  if (name == "nvvm") return SourceType::Nvvm;
+  throw StateError("Unsupported code_type '" + name + "': choose from c++, ptx, nvvm");
 }
 
 CompileRequest to_request(std::string_view target, nb::handle names) {
   if (PyUnicode_Check(names.ptr()) || PyBytes_Check(names.ptr())) {
     refuse_type("name_expressions", "a sequence of names", names);
   }
-  CompileRequest request{.target = parse_code_type(target)};
+  CompileRequest request{.target = parse_code_type(lowered(target))};
   for (const nb::handle name : names) {
     request.name_expressions.push_back(to_text(name, "a name expression"));
   }
@@ -158,12 +164,13 @@ std::optional<nb::bytes> cache_key(const ProgramObject& self, std::string_view t
 
 void bind_program(nb::module_& module) {
   const auto backend = [](const ProgramObject& self) {
-    return self.source_type() == SourceType::Ptx ? "nvJitLink"
-           : self.options.compiler == "nvcc"     ? "nvcc"
-                                                 : "NVRTC";
+    return self.source_type() == SourceType::Ptx    ? "nvJitLink"
+           : self.source_type() == SourceType::Nvvm ? "NVVM"
+           : self.options.compiler == "nvcc"        ? "nvcc"
+                                                    : "NVRTC";
   };
   nb::class_<ProgramObject> program(module, "Program", nb::is_weak_referenceable(),
-                                    "CUDA C++ or PTX source, with the options to compile it by.");
+                                    "CUDA C++, PTX or NVVM IR, with the options to compile it by.");
   define_handle(program);
   program
       .def(
@@ -193,7 +200,7 @@ void bind_program(nb::module_& module) {
       .def("cache_key", cache_key, "target_type"_a, "name_expressions"_a = nb::tuple{},
            "extra_digest"_a = nb::none(),
            "The key under which compile() caches this, or None if it would not.")
-      .def_prop_ro("backend", backend, "'NVRTC', 'nvcc' or 'nvJitLink'.")
+      .def_prop_ro("backend", backend, "'NVRTC', 'nvcc', 'NVVM' or 'nvJitLink'.")
       .def_prop_ro(
           "pch_status",
           [](const ProgramObject& self) -> std::optional<std::string_view> {
@@ -236,7 +243,10 @@ void bind_linker(nb::module_& module) {
               inputs.push_back(*code);
             }
             const auto chosen = read_table_options<LinkerOptions>(options);
-            new (self) Linker{without_gil([&] { return Linker{inputs, chosen}; })};
+            const Linker made = without_gil([&] { return Linker{inputs, chosen}; });
+            if (stands_in_for_cuda_core)
+              without_gil([&] { return made.handle(); });  // Checks the options.
+            new (self) Linker{made};
           },
           "object_codes"_a, "options"_a = nb::none())
       .def_static(
@@ -276,6 +286,9 @@ void bind_compilers(nb::module_& module) {
   module.def("program_flags", [](const AnyObject& given, bool is_for_linker) {
     const auto options = read_table_options<ProgramOptions>(given);
     return is_for_linker ? to_flags(to_linker_options(options)) : to_flags(options);
+  });
+  module.def("nvvm_flags", [](const AnyObject& given) {
+    return to_nvvm_flags(read_table_options<ProgramOptions>(given));
   });
   module.def("linker_flags", [](const AnyObject& given) {
     return to_flags(read_table_options<LinkerOptions>(given));

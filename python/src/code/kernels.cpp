@@ -34,6 +34,11 @@ AnyObject suggest_block_size(const KernelOccupancy& self, const AnyObject& neede
       };
       return without_gil([&] { return self.max_potential_block_size(ask, limit); });
     }
+    if (std::string_view{Py_TYPE(needed.ptr())->tp_name}.ends_with("CUoccupancyB2DSize")) {
+      // Its callers give the function's address as `_ptr`, which is what `getPtr` returns.
+      const auto ask = to_handle<std::size_t (*)(int)>(needed.attr("getPtr")());
+      return without_gil([&] { return self.max_potential_block_size(std::function{ask}, limit); });
+    }
     const std::size_t bytes = to_size(needed, "dynamic_shared_memory_needed");
     return without_gil([&] { return self.max_potential_block_size(bytes, limit); });
   }();

@@ -1,13 +1,17 @@
 #include "code/launch_config.hpp"
 
 #include <array>
+#include <set>
 
 namespace cupola::python {
 namespace {
 
 CUPOLA_LOOSE_TYPE(DimsLike, "int | tuple[int, ...]");
+CUPOLA_LOOSE_TYPE(Truth, "bool");
 
 constexpr std::array<std::string_view, 3> kSchedulingNames{"default", "spread", "load_balancing"};
+constexpr std::array<std::string_view, 3> kSchedulingCapitals{"DEFAULT", "SPREAD",
+                                                              "LOAD_BALANCING"};
 
 Dim3 to_dims(nb::handle value, const char* name) {
   const auto refuse = [&] {
@@ -34,14 +38,27 @@ std::optional<Dim3> to_cluster(nb::handle value) {
 std::optional<ClusterScheduling> to_scheduling(std::optional<std::string_view> name) {
   if (!name) return std::nullopt;
   for (std::size_t i = 0; i < kSchedulingNames.size(); ++i) {
-    if (*name == kSchedulingNames[i]) return static_cast<ClusterScheduling>(i);
+    if (*name == kSchedulingNames[i] || *name == kSchedulingCapitals[i])
+      return static_cast<ClusterScheduling>(i);
   }
   throw ValueError("the scheduling policy must be 'default', 'spread' or 'load_balancing'");
 }
 
 std::optional<std::string_view> scheduling_name(const LaunchConfig& config) {
   const auto& policy = config.cluster_scheduling_policy_preference;
-  return policy ? std::optional{kSchedulingNames[static_cast<int>(*policy)]} : std::nullopt;
+  return policy ? std::optional{(stands_in_for_cuda_core
+                                     ? kSchedulingCapitals
+                                     : kSchedulingNames)[static_cast<int>(*policy)]}
+                : std::nullopt;
+}
+
+/// The driver takes the nearest priority that it has, where cuda.core refuses as a stream does.
+std::optional<int> checked_priority(std::optional<int> priority) {
+  static std::set<int> known{0};  // Guarded by the GIL.
+  if (!stands_in_for_cuda_core || known.contains(priority.value_or(0))) return priority;
+  without_gil([&] { const Stream probe{Device::current(), {.priority = priority}}; });
+  known.insert(*priority);
+  return priority;
 }
 
 std::optional<Dims> cluster_of(const LaunchConfig& config) {
@@ -53,7 +70,7 @@ nb::tuple fields_of(const LaunchConfig& config) {
   return nb::make_tuple(to_tuple(config.grid), cluster_of(config), to_tuple(config.block),
                         config.shmem_size, config.is_cooperative,
                         config.programmatic_stream_serialization, scheduling_name(config),
-                        config.priority);
+                        stands_in_for_cuda_core ? config.priority.value_or(0) : config.priority);
 }
 
 }  // namespace
@@ -69,21 +86,21 @@ void bind_launch_config(nb::module_& module) {
       .def(
           "__init__",
           [](LaunchConfig* self, const DimsLike& grid, const DimsLike& cluster,
-             const DimsLike& block, std::optional<std::uint32_t> shmem_size, bool is_cooperative,
-             bool is_programmatic, std::optional<std::string_view> scheduling,
-             std::optional<int> priority) {
+             const DimsLike& block, std::optional<std::uint32_t> shmem_size,
+             const Truth& is_cooperative, const Truth& is_programmatic,
+             std::optional<std::string_view> scheduling, std::optional<int> priority) {
             new (self) LaunchConfig{to_dims(grid, "grid"),
                                     to_cluster(cluster),
                                     to_dims(block, "block"),
                                     shmem_size.value_or(0),
-                                    is_cooperative,
-                                    is_programmatic,
+                                    static_cast<bool>(nb::bool_{is_cooperative}),
+                                    static_cast<bool>(nb::bool_{is_programmatic}),
                                     to_scheduling(scheduling),
-                                    priority};
+                                    checked_priority(priority)};
           },
           "grid"_a = nb::none(), "cluster"_a = nb::none(), "block"_a = nb::none(),
-          "shmem_size"_a = nb::none(), "is_cooperative"_a = false,
-          "programmatic_stream_serialization"_a = false,
+          "shmem_size"_a = nb::none(), "is_cooperative"_a.none() = false,
+          "programmatic_stream_serialization"_a.none() = false,
           "cluster_scheduling_policy_preference"_a = nb::none(), "priority"_a = nb::none())
       .def_static("cover", LaunchConfig::cover, "count"_a, "block"_a = 256,
                   "The fewest blocks, but at least one, that give each of `count` items a thread.")
@@ -118,7 +135,8 @@ void bind_launch_config(nb::module_& module) {
       .def("__repr__", [](const LaunchConfig& self) {
         return nb::str(
                    "LaunchConfig(grid={}, cluster={}, block={}, shmem_size={}, is_cooperative={}, "
-                   "programmatic_stream_serialization={})")
+                   "programmatic_stream_serialization={}, "
+                   "cluster_scheduling_policy_preference={!r}, priority={})")
             .attr("format")(*fields_of(self));
       });
 }

@@ -16,6 +16,7 @@ constexpr std::size_t kLargeCode = 1 << 16;
 ObjectCode wrap_code(CodeType type, nb::handle code, const std::string& name, nb::handle mapping) {
   ObjectCodeOptions options{.name = name};
   if (!mapping.is_none()) {
+    if (!nb::hasattr(mapping, "items")) refuse_type("symbol_mapping", "a dict", mapping);
     for (const nb::handle entry : mapping.attr("items")()) {
       options.symbol_mapping.emplace(to_text(entry[0], "a name expression"),
                                      to_text(entry[1], "a symbol"));

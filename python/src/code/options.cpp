@@ -1,5 +1,7 @@
 #include "code/options.hpp"
 
+#include "array/arrays.hpp"
+
 namespace cupola::python {
 namespace {
 
@@ -37,12 +39,21 @@ void read_option(nb::handle value, std::string_view name, bool& field) {
 }
 
 void read_option(nb::handle value, std::string_view name, int& field) {
-  if (PyBool_Check(value.ptr()) || !PyIndex_Check(value.ptr())) refuse_type(name, "an int", value);
+  // cuda.core prints such values into flags, so it takes digits and bools too.
+  const bool is_let_through = stands_in_for_cuda_core &&
+                              (PyBool_Check(value.ptr()) || (PyUnicode_Check(value.ptr()) &&
+                                                             nb::bool_{value.attr("isdecimal")()}));
+  if (!is_let_through && (PyBool_Check(value.ptr()) || !PyIndex_Check(value.ptr())))
+    refuse_type(name, "an int", value);
   if (!nb::try_cast(nb::int_{value}, field))
     throw OverflowError(std::string{name} + " is too large");
 }
 
 void read_option(nb::handle value, std::string_view name, std::string& field) {
+  if (stands_in_for_cuda_core && (value.is(Py_False) || (value.is(Py_True) && name == "time"))) {
+    field = value.is(Py_True) ? "-" : "";
+    return;
+  }
   const bool is_path = !PyUnicode_Check(value.ptr()) && nb::hasattr(value, "__fspath__");
   field = to_text(is_path ? value.attr("__fspath__")() : nb::borrow(value), name);
 }
@@ -71,9 +82,14 @@ void read_option(nb::handle value, std::string_view name, option::Texts& field) 
 }
 
 void read_option(nb::handle value, std::string_view name, option::Files& field) {
-  if (!nb::hasattr(value, "items")) refuse_type(name, "a dict of names and texts", value);
-  for (const nb::handle entry : value.attr("items")()) {
-    field[to_text(entry[0], "a header's name")] = to_text(entry[1], "a header's text");
+  if (!nb::hasattr(value, "items") && !is_list(value))
+    refuse_type(name, "a dict of names and texts", value);
+  for (const nb::handle entry : is_list(value) ? nb::borrow(value) : value.attr("items")()) {
+    if (!is_list(entry) || nb::len(entry) != 2)
+      refuse_type(name, "pairs of a name and a text", entry);
+    const std::string key = to_text(entry[0], "a file's name");
+    if (!field.emplace(key, to_text(entry[1], "a file's text")).second)
+      throw ValueError(std::string{name} + " names '" + key + "' twice");
   }
 }
 
@@ -128,6 +144,15 @@ nb::dict option_fields(nb::handle options, const char* class_name) {
     refuse_type("options", std::string{class_name} + " or a dict", options);
   }
   return nb::borrow<nb::dict>(options.attr("__dict__"));
+}
+
+nb::object to_dataclass(nb::handle options, const char* module, const char* class_name) {
+  if (is_of_type(options, class_name)) return nb::borrow(options);
+  const nb::object type = package_attribute(module, class_name);
+  if (options.is_none()) return type();
+  if (!nb::isinstance<nb::dict>(options))
+    refuse_type("options", std::string{class_name} + " or a dict", options);
+  return type(**options);
 }
 
 StreamOptions read_stream_options(nb::handle options) {

@@ -41,6 +41,9 @@ Device to_named_device(nb::handle device);
 /// The fields of `options`, which must be a dict or an instance of `class_name`.
 nb::dict option_fields(nb::handle options, const char* class_name);
 
+/// An instance of that dataclass, from one, from a dict of its fields, or from None.
+nb::object to_dataclass(nb::handle options, const char* module, const char* class_name);
+
 /// `list_fields(options, field)` must call `field(name, member)` for each member.
 template <class Options, class ListFields>
 Options read_options(nb::handle given, const char* class_name, ListFields list_fields) {

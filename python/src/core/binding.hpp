@@ -67,7 +67,10 @@ void bind_launch(nb::module_& module);
 void bind_host_launch(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_system(nb::module_& module);
-void bind_unimplemented(nb::module_& module);
+void bind_device_resources(nb::module_& module);
+void bind_textures(nb::module_& module);
+void bind_tensor_maps(nb::module_& module);
+void bind_graphics(nb::module_& module);
 
 /// Any object, which the stubs show as `Name`. The function that takes it does the checking.
 #define CUPOLA_LOOSE_TYPE(Type, Name)                        \
@@ -201,8 +204,8 @@ void define_equality(nb::class_<T, Bases...>& type, Hash hash) {
 }
 
 /// `close`, `is_closed` and an integer `handle`.
-template <class T>
-void define_handle(nb::class_<T>& type) {
+template <class T, class... Bases>
+void define_handle(nb::class_<T, Bases...>& type) {
   type.def("close", [](T& self) { self.close(); }, "Drop this reference. It may be repeated.");
   type.def_prop_ro(
       "is_closed", [](const T& self) { return self.is_closed(); },

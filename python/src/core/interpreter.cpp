@@ -99,6 +99,9 @@ nb::object exception_for(const Error& error) {
   if (is<ValueError>(error)) return builtin(PyExc_ValueError);
   if (is<OverflowError>(error)) return builtin(PyExc_OverflowError);
   if (is<NotImplementedError>(error)) return builtin(PyExc_NotImplementedError);
+  constexpr int kNoSuchFunction = 500;
+  if (stands_in_for_cuda_core && is<UnavailableError>(error) && error.code() == kNoSuchFunction)
+    return builtin(PyExc_NotImplementedError);
   if (is<TimeoutError>(error)) return builtin(PyExc_TimeoutError);
   if (is<FileError>(error)) return nb::handle{PyExc_OSError}(error.code(), message);
   if (is<StateError>(error)) return builtin(PyExc_RuntimeError);

@@ -24,6 +24,10 @@ template <class Call>
   return call();
 }
 
+/// Whether `cuda.core` means Cupola, which then follows it where the two differ by choice. Guarded
+/// by the GIL.
+inline bool stands_in_for_cuda_core = false;
+
 bool holds_gil() noexcept;
 /// From Cupola's own `atexit` handler on.
 bool is_exiting() noexcept;

@@ -14,7 +14,7 @@ Stream create_stream_in(const Context& context, nb::handle options) {
 }
 
 Context context_of(Device device) {
-  return without_gil([&] { return device.context(); });
+  return without_gil([&] { return device.working_context(); });
 }
 
 Stream create_stream(Device self, const AnyObject& foreign, const StreamOptionsLike& options) {
@@ -28,10 +28,6 @@ std::optional<Context> set_current(Device self, const std::optional<Context>& co
   if (!context) {
     self.set_current();
     return std::nullopt;
-  }
-  if (context->device() != self) {
-    throw StateError("the context belongs to device " + std::to_string(context->device().id()) +
-                     ", not to device " + std::to_string(self.id()));
   }
   return context->set_current();
 }
@@ -148,7 +144,7 @@ void bind_devices(nb::module_& module) {
       .def(
           "can_access_peer",
           [](Device self, const DeviceLike& peer) { return self.can_access_peer(to_device(peer)); },
-          "peer"_a, "Whether kernels here could reach the memory of `peer`.")
+          "peer"_a.none(), "Whether kernels here could reach the memory of `peer`.")
       .def(
           "to_system_device",
           [](Device self) {
@@ -178,7 +174,8 @@ void bind_devices(nb::module_& module) {
           },
           "A named tuple of its free and total bytes.")
       .def_prop_ro("properties", &Device::properties, "All the driver's attributes of the device.")
-      .def_prop_ro("context", &Device::context, kWithoutGil, "The primary context.")
+      .def_prop_ro("context", &Device::working_context, kWithoutGil,
+                   "The primary context, or a green one of this device if that is current.")
       .def("__int__", &Device::id)
       .def(
           "__reduce__",

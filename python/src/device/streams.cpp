@@ -120,7 +120,9 @@ void bind_stream(nb::class_<Stream>& stream) {
   refuse_construction(stream, "Use Device.create_stream or Stream.from_handle.");
   define_handle(stream);
   define_waits(stream);
-  define_equality(stream, [](const Stream& self) { return self.handle(); });
+  define_equality(stream, [](const Stream& self) {
+    return std::max<std::uintptr_t>(std::uintptr_t(self.handle()), 1);
+  });
   stream
       .def_static(
           "from_handle",

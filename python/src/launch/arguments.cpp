@@ -161,6 +161,11 @@ Owner retain_object(const void* object) {
   }
   if (has_default_types) [[unlikely]] {
     for (Argument& argument : list_) argument.has_default_type = true;
+    // cuda.core's graphs keep the very object.
+    for (std::size_t i = 0; !stream_ && i < objects.size(); ++i) {
+      if (const auto buffer = copy_of<Buffer>(objects[i]); buffer && !buffer->is_closed())
+        list_[i].data = &keep(buffer->keeping(hold(objects[i])));
+    }
   }
 }
 
@@ -178,6 +183,8 @@ bool PythonArguments::view_uncommon(PyObject* object, Argument& argument) {
     argument = object == Py_True;
   } else if (const Buffer* buffer = instance_of<Buffer>(object)) {
     argument = keep(*buffer);
+  } else if (const auto* resource = instance_of<KernelResource>(object)) {
+    argument = resources_.emplace_front(*resource);
   } else if (const auto* view = instance_of<ViewObject>(object)) {
     ArrayRef& array = room_for_array() = views_.emplace_back(view->get()).ref();
     ask_producer(array);
@@ -199,6 +206,11 @@ bool PythonArguments::view_uncommon(PyObject* object, Argument& argument) {
   } else if (PyComplex_Check(object)) {
     argument =
         Argument::any_complex(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object));
+  } else if (is_of_type(object, "cuda.bindings.driver.CUtensorMap_st")) {
+    constexpr std::size_t kMapSize = 128;
+    const nb::bytes& copy = structs_.emplace_back(
+        to_handle<const void*>(nb::handle{object}.attr("getPtr")()), kMapSize);
+    argument = Argument::bytes({static_cast<const std::byte*>(copy.data()), copy.size()});
   } else if (PyIndex_Check(object) || is_driver_handle(object)) {
     argument = view_integer(nb::int_{nb::handle{object}}.ptr());
   } else if (has_dlpack(object) || has_cuda_interface(object)) {

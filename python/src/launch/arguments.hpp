@@ -62,6 +62,7 @@ class PythonArguments {
     std::size_t count = 0;
   } few_buffers_;
   std::forward_list<Buffer> more_buffers_;
+  std::forward_list<KernelResource> resources_;
 
   ArrayRef few_arrays_[kOnStack];
   std::size_t array_count_ = 0;

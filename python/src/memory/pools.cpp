@@ -202,7 +202,7 @@ void bind_device_pool(nb::module_& module) {
                                                             field("max_size", into.max_size);
                                                           }));
           },
-          "device_id"_a, "options"_a = nb::none())
+          "device_id"_a.none(), "options"_a = nb::none())
       .def_static(
           "from_allocation_handle",
           [](const DeviceLike& device_id, const PoolHandleLike& given) {

@@ -14,6 +14,7 @@ namespace cupola::python {
 namespace {
 
 using FdDescriptor = VirtualMemoryFdBufferDescriptor;
+using FabricDescriptor = VirtualMemoryFabricBufferDescriptor;
 
 CUPOLA_LOOSE_TYPE(ManyInts, "collections.abc.Iterable[typing.SupportsInt]");
 
@@ -38,6 +39,8 @@ AnyObject describe_buffer(const Buffer& self) {
     return nb::cast(without_gil([&] { return pool->export_buffer(self); }));
   }
   if (const auto* mapper = dynamic_cast<VirtualMemoryResource*>(resource.get())) {
+    if (mapper->options().handle_type == VirtualMemoryHandleType::Fabric)
+      return nb::cast(without_gil([&] { return mapper->export_to_fabric(self); }));
     return nb::cast(without_gil([&] { return mapper->export_buffer(self); }));
   }
   throw StateError(
@@ -56,6 +59,8 @@ BufferObject import_described(const ResourceLike& mr, const AnyObject& descripto
   }
   auto* mapper = dynamic_cast<VirtualMemoryResource*>(resource.get());
   if (!mapper) refuse_type("mr", "a device, pinned or virtual memory resource", mr);
+  if (const auto* fabric = instance_of<FabricDescriptor>(descriptor))
+    return buffer_object(without_gil([&] { return mapper->import_buffer(*fabric, on); }), mapper);
   const auto* given = instance_of<FdDescriptor>(descriptor);
   if (!given) {
     refuse_type("virtual memory's ipc_descriptor", "a VirtualMemoryFdBufferDescriptor", descriptor);
@@ -83,13 +88,70 @@ FdDescriptor descriptor_from_fds(const ManyInts& fds, const ManyInts& sizes,
   return descriptor;
 }
 
-template <class Part>
+template <class Descriptor = FdDescriptor, class Part>
 auto of_each_chunk(Part part) {
-  return [part](const FdDescriptor& self) {
+  return [part](const Descriptor& self) {
     nb::list parts;
-    for (const FdDescriptor::Chunk& chunk : self.chunks) parts.append(part(chunk));
-    return nb::typed<nb::tuple, int, nb::ellipsis>{nb::tuple{parts}};
+    for (const auto& chunk : self.chunks) parts.append(part(chunk));
+    return nb::typed<nb::tuple, decltype(part(self.chunks[0])), nb::ellipsis>{nb::tuple{parts}};
   };
+}
+
+FabricDescriptor descriptor_from_handles(const nb::typed<nb::iterable, nb::bytes>& handles,
+                                         const ManyInts& sizes, const AddressLike& size,
+                                         std::optional<std::string> owner) {
+  const nb::list blobs{nb::handle{handles}};
+  const nb::list lengths{nb::handle{sizes}};
+  if (blobs.size() != lengths.size())
+    throw ValueError("handles and sizes must have the same length");
+  const auto is_count = [](nb::handle number, int least) {
+    return PyLong_Check(number.ptr()) && number >= nb::int_{least};
+  };
+  FabricDescriptor descriptor{{}, 0, std::move(owner)};
+  for (std::size_t i = 0; i < blobs.size(); ++i) {
+    const BytesView blob{blobs[i]};
+    FabricDescriptor::Chunk& chunk = descriptor.chunks.emplace_back();
+    if (blob.bytes().size() != chunk.handle.size())
+      throw ValueError("a fabric handle has 64 bytes");
+    if (!is_count(lengths[i], 1)) throw ValueError("each size must be a positive integer");
+    std::ranges::copy(blob.bytes(), chunk.handle.begin());
+    descriptor.size += chunk.size = to_size(lengths[i], "a size");
+  }
+  if (size.is_none()) return descriptor;
+  if (!is_count(size, 0) || to_size(size, "size") > descriptor.size)
+    throw ValueError("size must be from 0 to the sum of sizes");
+  descriptor.size = to_size(size, "size");
+  return descriptor;
+}
+
+void bind_fabric_descriptor(nb::module_& module) {
+  nb::class_<FabricDescriptor> type(
+      module, "VirtualMemoryFabricBufferDescriptor", nb::is_weak_referenceable(),
+      "The same for fabric handles, which are plain bytes and keep nothing alive.");
+  refuse_construction(type, "Use Buffer.ipc_descriptor or from_handles.");
+  define_equality(type, [](const FabricDescriptor& self) { return self.size; });
+  type.def_static("from_handles", descriptor_from_handles, "handles"_a, "sizes"_a, nb::kw_only(),
+                  "size"_a = nb::none(), "owner_uuid"_a = nb::none(),
+                  "Rebuild one that was sent by hand.")
+      .def_prop_ro("handles", of_each_chunk<FabricDescriptor>([](const auto& chunk) {
+                     return nb::bytes{chunk.handle.data(), chunk.handle.size()};
+                   }),
+                   "64 bytes for each piece, in order.")
+      .def_prop_ro("sizes",
+                   of_each_chunk<FabricDescriptor>([](const auto& chunk) { return chunk.size; }),
+                   "The bytes of each piece.")
+      .def_ro("size", &FabricDescriptor::size, "The buffer's bytes.")
+      .def_ro("owner_uuid", &FabricDescriptor::owner_uuid,
+              "The exporting device's, if it is known.")
+      .def_prop_ro(
+          "handle_type",
+          [](const FabricDescriptor&) {
+            return AnyObject{
+                package_attribute("cupola.typing", "VirtualMemoryHandleType")("fabric")};
+          },
+          "'fabric'.")
+      .def("__reduce__",
+           [](nb::handle self) { return reduce_shared("reduce_fabric_descriptor", self); });
 }
 
 void bind_file_descriptors(nb::module_& module) {
@@ -136,6 +198,15 @@ void bind_file_descriptors(nb::module_& module) {
       .def_prop_ro("sizes", of_each_chunk([](const auto& chunk) { return chunk.size; }),
                    "The bytes of each piece.")
       .def_ro("size", &FdDescriptor::size, "The buffer's bytes.")
+      .def_prop_ro("handles", of_each_chunk([](const auto& chunk) { return chunk.handle; }),
+                   "The same as objects.")
+      .def_prop_ro(
+          "handle_type",
+          [](const FdDescriptor&) {
+            return AnyObject{
+                package_attribute("cupola.typing", "VirtualMemoryHandleType")("posix_fd")};
+          },
+          "'posix_fd'.")
       .def("__reduce__", [](nb::handle self) { return reduce_shared("reduce_descriptor", self); });
 }
 
@@ -186,6 +257,7 @@ void bind_sharing(nb::module_& module, nb::class_<Buffer>& buffer) {
   define_plain_bytes(descriptor);
   descriptor.def_ro("size", &IPCBufferDescriptor::size, "The buffer's bytes.");
   bind_file_descriptors(module);
+  bind_fabric_descriptor(module);
   bind_event_sharing(module);
 
   buffer

@@ -12,10 +12,7 @@ CUPOLA_LOOSE_TYPE(VirtualConfigLike,
 CUPOLA_LOOSE_TYPE(MaybeDevice, "cupola._core.Device | None");
 
 VirtualConfig to_config(nb::handle given) {
-  const nb::object type = package_attribute("cupola._options", "VirtualMemoryResourceOptions");
-  if (given.is_none()) return type();
-  if (nb::isinstance(given, type)) return nb::borrow(given);
-  return type(**option_fields(given, "VirtualMemoryResourceOptions"));
+  return to_dataclass(given, "cupola._options", "VirtualMemoryResourceOptions");
 }
 
 /// None is a choice of its own for some of these fields, so `read_options` would not do.
@@ -39,6 +36,9 @@ VirtualMemoryResourceOptions read_config(const VirtualConfig& config) {
   read("addr_hint", options.addr_hint);
   read("addr_align", options.addr_align);
   read("numa_id", options.numa_id);
+  if (stands_in_for_cuda_core && options.location_type == VirtualMemoryLocationType::HostNuma &&
+      !options.numa_id)
+    throw ValueError("the location_type host_numa needs a numa_id");
   for (const nb::handle peer : config.attr("peers")) options.peers.push_back(to_named_device(peer));
   return options;
 }
@@ -68,17 +68,13 @@ VirtualMemoryBuffer allocate_virtual(const VirtualResource& self, const AddressL
   return VirtualMemoryBuffer{without_gil([&] { return resource->allocate(bytes, on, reserved); })};
 }
 
-nb::typed<nb::object, VirtualMemoryBuffer> grow_buffer(const VirtualResource& self,
-                                                       nb::pointer_and_handle<Buffer> buffer,
-                                                       const AddressLike& new_size,
-                                                       const VirtualConfigLike& config) {
+VirtualMemoryBuffer grow_buffer(const VirtualResource& self, const Buffer& buffer,
+                                const AddressLike& new_size, const VirtualConfigLike& config) {
   const auto resource = self.as<VirtualMemoryResource>();
   const std::size_t bytes = to_size(new_size, "new_size");
   const auto options = config.is_none() ? resource->options() : read_config(to_config(config));
-  Buffer grown =
-      without_gil([&] { return resource->modify_allocation(*buffer.p, bytes, options); });
-  if (grown.identity() == buffer.p->identity()) return nb::borrow(buffer.h);
-  return nb::cast(VirtualMemoryBuffer{std::move(grown)});
+  return VirtualMemoryBuffer{
+      without_gil([&] { return resource->modify_allocation(buffer, bytes, options); })};
 }
 
 }  // namespace
@@ -127,6 +123,8 @@ void bind_virtual_memory(nb::module_& module) {
             return nb::object{device_object(self.typed().device())};
           },
           "The Device that its memory is on; None for the host.")
+      .def_prop_ro("_owner",
+                   [](const VirtualResource& self) { return device_object(self.typed().device()); })
       .def_prop_ro(
           "config",
           [](const VirtualResource& self) {
@@ -137,6 +135,8 @@ void bind_virtual_memory(nb::module_& module) {
           "is_ipc_enabled",
           [](const VirtualResource& self) { return self.native && self.typed().is_ipc_enabled(); },
           "Whether its buffers can be shared.")
+      .def("__reduce__",
+           [](nb::handle self) { return reduce_shared("reduce_virtual_resource", self); })
       .def("__repr__", [](nb::pointer_and_handle<VirtualResource> self) {
         if (!self.p->native) return nb::str("<VirtualMemoryResource closed>");
         return nb::str("<VirtualMemoryResource device={}>").format(self.h.attr("device"));

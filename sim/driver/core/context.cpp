@@ -6,13 +6,12 @@
 #include "driver/execution/stream.hpp"
 #include "driver/memory/address_space.hpp"
 #include "driver/memory/pool.hpp"
+#include "driver/texture/texture.hpp"
 
 namespace cupola::sim {
 namespace {
 
 constexpr unsigned kContextApiVersion = 3020;
-
-uint64_t last_context_id = 0;
 
 CUcontext current_handle() {
   const auto& stack = this_thread().contexts;
@@ -21,6 +20,7 @@ CUcontext current_handle() {
 
 /// Like `context_or_current`, but lets a faulted context pass.
 ContextPtr find_context(CUcontext handle) {
+  if (const auto green = green_context_of(handle)) return lookup<Context>(green->primary->handle);
   if (handle != nullptr) return lookup<Context>(handle);
   handle = current_handle();
   if (handle == nullptr) refuse(CUDA_ERROR_INVALID_CONTEXT, "no context is current on this thread");
@@ -34,7 +34,7 @@ void check_can_be_current(CUcontext handle) {
   for (int ordinal = 0; ordinal < device_count(); ++ordinal) {
     if (get_device(ordinal).primary_context == handle) return;
   }
-  lookup<Context>(handle);
+  find_context(handle);
 }
 
 void check_context_flags(unsigned flags) {
@@ -45,7 +45,7 @@ void check_context_flags(unsigned flags) {
 
 CUcontext create_context(Device& device, unsigned flags, CUcontext handle) {
   const ContextPtr context = registry<Context>().add(
-      {.handle = handle, .id = ++last_context_id, .device = &device, .flags = flags});
+      {.handle = handle, .id = next_context_id(), .device = &device, .flags = flags});
   context->legacy_stream = make_default_stream(context, CU_STREAM_LEGACY);
   ++device.contexts;
   device.publish();
@@ -65,6 +65,9 @@ void destroy_context(CUcontext handle) {
   abandon_captures_in(*context);
   remove_all_in<Stream>(context);
   remove_all_in<Event>(context);
+  remove_all_in<TextureObject>(context);
+  remove_all_in<MipmappedArray>(context);
+  remove_all_in<Array>(context);
   wait_for_context(context);
   unload_modules_of(*context);
   free_allocations_of(*context);
@@ -99,6 +102,21 @@ size_t& context_limit(Context& context, CUlimit limit) {
 }
 
 }  // namespace
+
+uint64_t next_context_id() {
+  static uint64_t last = 0;
+  return ++last;
+}
+
+std::shared_ptr<GreenContext> green_context_of(CUcontext handle) {
+  if (registry<GreenContext>().size() == 0) return nullptr;
+  return registry<GreenContext>().find(
+      reinterpret_cast<CUgreenCtx>(handle != nullptr ? handle : current_handle()));
+}
+
+ContextPtr context_named(CUcontext handle) {
+  return handle != nullptr ? find_context(handle) : lookup<Context>(handle);
+}
 
 ContextPtr context_or_current(CUcontext handle) {
   auto context = find_context(handle);
@@ -220,7 +238,10 @@ CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext handle) {
 }
 
 CUresult cuCtxGetId(CUcontext handle, unsigned long long* id) {
-  return call(__func__, [&] { deref(id) = find_context(handle)->id; });
+  return call(__func__, [&] {
+    const auto green = green_context_of(handle);
+    deref(id) = green ? green->id : find_context(handle)->id;
+  });
 }
 
 CUresult cuCtxGetApiVersion(CUcontext handle, unsigned* version) {

@@ -57,6 +57,25 @@ struct Context {
 
 using ContextPtr = std::shared_ptr<Context>;
 
+/// Another name for a primary context, with a share of its multiprocessors.
+struct GreenContext {
+  static constexpr const char* kKind = "green context";
+  static constexpr CUresult kBadHandle = CUDA_ERROR_INVALID_CONTEXT;
+
+  CUgreenCtx handle = nullptr;
+  uint64_t id = 0;
+  ContextPtr primary;
+  CUdevResource sms{};
+
+  CUcontext as_context() const { return reinterpret_cast<CUcontext>(handle); }
+};
+
+/// Null unless `handle`, or the current context if that is null, is a green one.
+std::shared_ptr<GreenContext> green_context_of(CUcontext handle);
+/// The context behind a handle, which may be a green one's.
+ContextPtr context_named(CUcontext handle);
+uint64_t next_context_id();
+
 /// The calling thread's context; refuses if there is none, or if it has faulted.
 ContextPtr current_context();
 /// The same for `handle`, where null means the current context.

@@ -7,6 +7,7 @@
 #include "driver/graph/executable.hpp"
 #include "driver/memory/address_space.hpp"
 #include "driver/memory/pool.hpp"
+#include "driver/texture/texture.hpp"
 
 namespace cupola::sim {
 namespace {
@@ -22,6 +23,8 @@ long count_live(std::string_view kind) {
   }
   if (kind == "graph")
     return registry<Graph>().count([](const Graph& g) { return g.owner == nullptr; });
+  if (kind == "texture") return registry<TextureObject>().size();
+  if (kind == "green_context") return registry<GreenContext>().size();
   if (kind == "executable") return registry<Executable>().size();
   if (kind == "user_object") return registry<UserObject>().size();
   return -1;

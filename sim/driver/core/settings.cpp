@@ -58,6 +58,7 @@ void load_settings() {
     require(text == "0" || text == "1", "CUPOLA_SIM_CHECKS is '{}': expected 0 or 1", text);
     loaded.checks = text == "1";
   }
+  loaded.has_imex = variable("CUPOLA_SIM_IMEX") == "1";
   if (const auto text = variable("CUPOLA_SIM_FAIL"); !text.empty()) {
     loaded.failure = parse_failure(text);
   }

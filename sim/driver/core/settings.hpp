@@ -15,6 +15,7 @@ struct Settings {
   uint64_t memory = 0;                          ///< CUPOLA_SIM_MEMORY, for each device
   bool lazy = false;                            ///< CUPOLA_SIM_LAZY
   bool checks = true;                           ///< CUPOLA_SIM_CHECKS
+  bool has_imex = false;                        ///< CUPOLA_SIM_IMEX
   std::optional<Failure> failure;               ///< CUPOLA_SIM_FAIL
   std::chrono::milliseconds checkpoint_time{};  ///< CUPOLA_SIM_CHECKPOINT_MS
 };

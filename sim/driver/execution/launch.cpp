@@ -102,6 +102,7 @@ void launch_in(const StreamPtr& stream, CUfunction handle, const CUlaunchConfig&
            function->info().name);
   }
   auto shape = LaunchShape::from(config);
+  if (stream->green) shape.multiprocessors = stream->green->sms.sm.smCount;
   if (stream->captured && !shape.attributes.contains(CU_LAUNCH_ATTRIBUTE_PRIORITY)) {
     shape.attributes[CU_LAUNCH_ATTRIBUTE_PRIORITY].priority = stream->priority;
   }

@@ -16,6 +16,8 @@ struct LaunchShape {
   unsigned shared_bytes = 0;
   std::map<CUlaunchAttributeID, CUlaunchAttributeValue> attributes;
 
+  unsigned multiprocessors = hardware::kMultiprocessors;  ///< Fewer in a green context.
+
   static LaunchShape from(const CUlaunchConfig& config);
 
   /// The default if it was never set.

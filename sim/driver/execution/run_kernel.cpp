@@ -7,6 +7,7 @@
 #include "driver/execution/conditions.hpp"
 #include "driver/execution/launch.hpp"
 #include "driver/memory/pool.hpp"
+#include "driver/texture/texture.hpp"
 #include "ptx/launch.hpp"
 
 namespace cupola::sim {
@@ -60,6 +61,11 @@ class KernelEnvironment final : public ptx::Environment {
     const std::lock_guard lock(driver_mutex());
     if (const auto found = find_allocation(address))
       found->undefined_by = ptx::demangled(kernel_) + " at " + place;
+  }
+
+  std::optional<ptx::Texture> find_texture(uint64_t handle) override {
+    const std::lock_guard lock(driver_mutex());
+    return texture_for_kernel(handle, context_);
   }
 
   uint64_t allocate(uint64_t size) override {
@@ -133,7 +139,7 @@ void KernelLaunch::run(const RunScope& scope) const {
                                          .parameters = arguments,
                                          .globals = module.addresses,
                                          .cooperative = shape.cooperative(),
-                                         .multiprocessors = hardware::kMultiprocessors,
+                                         .multiprocessors = shape.multiprocessors,
                                          .cancel = scope.context.cancel.get(),
                                          .checks = settings().checks},
                                         environment);

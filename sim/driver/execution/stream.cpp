@@ -47,15 +47,17 @@ StreamPtr uncaptured_stream(CUstream handle) {
   return stream;
 }
 
-void create_stream(CUstream* handle, unsigned flags, int priority) {
-  const auto context = current_context();
+void create_stream(CUstream* handle, unsigned flags, int priority,
+                   const std::shared_ptr<GreenContext>& green = green_context_of(nullptr)) {
+  const auto context = green ? green->primary : current_context();
   CUstream& result = deref(handle);
   require_flags(flags, CU_STREAM_NON_BLOCKING);
   result = registry<Stream>()
                .add({.context = context,
                      .id = ++last_stream_id,
                      .flags = flags,
-                     .priority = std::clamp(priority, hardware::kGreatestPriority, 0)})
+                     .priority = std::clamp(priority, hardware::kGreatestPriority, 0),
+                     .green = green})
                ->handle;
 }
 
@@ -148,13 +150,32 @@ CUresult cuStreamGetDevice(CUstream handle, CUdevice* device) {
 }
 
 CUresult cuStreamGetCtx(CUstream handle, CUcontext* context) {
-  return call(__func__, [&] { deref(context) = get_stream(handle)->context->handle; });
+  return call(__func__, [&] {
+    const auto stream = get_stream(handle);
+    deref(context) = stream->green ? stream->green->as_context() : stream->context->handle;
+  });
 }
 
 CUresult cuStreamGetCtx_v2(CUstream handle, CUcontext* context, CUgreenCtx* green_context) {
   return call(__func__, [&] {
-    set_if_wanted(context, get_stream(handle)->context->handle);
-    set_if_wanted(green_context, nullptr);
+    const auto stream = get_stream(handle);
+    set_if_wanted(context, stream->context->handle);
+    set_if_wanted(green_context, stream->green ? stream->green->handle : nullptr);
+  });
+}
+
+CUresult cuStreamGetGreenCtx(CUstream handle, CUgreenCtx* green_context) {
+  return call(__func__, [&] {
+    const auto green = get_stream(handle)->green;
+    deref(green_context) = green ? green->handle : nullptr;
+  });
+}
+
+CUresult cuGreenCtxStreamCreate(CUstream* handle, CUgreenCtx green_context, unsigned flags,
+                                int priority) {
+  return call(__func__, [&] {
+    require(flags == CU_STREAM_NON_BLOCKING, "a green context's streams must be nonblocking");
+    create_stream(handle, flags, priority, lookup<GreenContext>(green_context));
   });
 }
 

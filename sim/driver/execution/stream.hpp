@@ -18,6 +18,7 @@ struct Stream {
   uint64_t id = 0;
   unsigned flags = 0;
   int priority = 0;
+  std::shared_ptr<GreenContext> green{};
 
   CapturePoint captured;
   WorkPtr tail;

@@ -111,7 +111,7 @@ CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle* handle, CUgrap
     CUgraphConditionalHandle& result = deref(handle);
     auto& conditions = lookup<Graph>(graph)->conditions;
     require_flags(flags, CU_GRAPH_COND_ASSIGN_DEFAULT);
-    Condition condition{.context = lookup<Context>(context)};
+    Condition condition{.context = context_named(context)};
     if (flags != 0) condition.default_value = default_value;
     result = next_handle();
     conditions[result] = std::move(condition);

@@ -31,7 +31,7 @@ CUDA_KERNEL_NODE_PARAMS kernel_params_of(CUgraphNode node) {
   for (const ptx::Parameter& parameter : function.info().parameters) {
     pointers.push_back(const_cast<std::byte*>(launch.arguments.data() + parameter.offset));
   }
-  const auto& [grid, block, shared_bytes, attributes] = launch.shape;
+  const auto& [grid, block, shared_bytes, attributes, multiprocessors] = launch.shape;
   return {.func = function.handle,
           .gridDimX = grid[0],
           .gridDimY = grid[1],

@@ -28,11 +28,13 @@ ActionPtr make_kernel_action(const CUDA_KERNEL_NODE_PARAMS_v3& params, const Act
                           : reinterpret_cast<CUfunction>(lookup<Kernel>(params.kern)->handle);
   // The driver crashes on a function with no context.
   if (previous || params.ctx == nullptr) current_context();
-  const auto context = params.ctx != nullptr ? lookup<Context>(params.ctx) : nullptr;
+  const auto context = params.ctx != nullptr ? context_named(params.ctx) : nullptr;
   LaunchShape shape{{params.gridDimX, params.gridDimY, params.gridDimZ},
                     {params.blockDimX, params.blockDimY, params.blockDimZ},
                     params.sharedMemBytes};
   if (previous) shape.attributes = as<KernelLaunch>(previous).shape.attributes;
+  if (const auto green = green_context_of(params.ctx))
+    shape.multiprocessors = green->sms.sm.smCount;
   return std::make_shared<KernelLaunch>(resolve_function(handle, context), std::move(shape),
                                         params.kernelParams, params.extra);
 }

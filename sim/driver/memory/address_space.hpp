@@ -22,7 +22,7 @@ struct Pool;
 enum class Placement { kDevice, kHost, kManaged };
 
 /// Who made an allocation, which decides who may free it.
-enum class Origin { kAlloc, kRegistered, kPool, kGraph, kGlobal, kKernelHeap, kMapped };
+enum class Origin { kAlloc, kRegistered, kPool, kGraph, kGlobal, kKernelHeap, kMapped, kArray };
 
 /// What cuMemMap and cuMemSetAccess have said of an allocation.
 struct Mapping {

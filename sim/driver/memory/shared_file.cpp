@@ -27,6 +27,13 @@ void show_sharing() {
           .map(0, SharedFile::kBlock);
 }
 
+/// The start of a fabric handle: where the exporter has the file open.
+struct FabricHandle {
+  uint64_t nonce;
+  pid_t process;
+  int number;
+};
+
 void require_descriptor_type(CUmemAllocationHandleType type) {
   require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
           "the simulator shares by file descriptor only");
@@ -56,6 +63,15 @@ std::shared_ptr<SharedFile> SharedFile::adopt(int number, Kind kind) {
 
 std::shared_ptr<SharedFile> SharedFile::import_handle(void* handle, CUmemAllocationHandleType type,
                                                       Kind kind) {
+  if (type == CU_MEM_HANDLE_TYPE_FABRIC && kind == Kind::kMemory) {
+    FabricHandle name{};
+    std::memcpy(&name, &deref(static_cast<char*>(handle)), sizeof name);
+    auto file = adopt(
+        open(fmt::format("/proc/{}/fd/{}", name.process, name.number).c_str(), O_RDWR | O_CLOEXEC),
+        kind);
+    require(file && file->label_.nonce == name.nonce, "the fabric handle names no live memory");
+    return file;
+  }
   require_descriptor_type(type);
   const auto number = static_cast<int>(reinterpret_cast<intptr_t>(handle));
   auto file = adopt(fcntl(number, F_DUPFD_CLOEXEC, 0), kind);
@@ -79,6 +95,11 @@ Device* SharedFile::device() const {
 }
 
 void SharedFile::export_handle(void* handle, CUmemAllocationHandleType type) const {
+  if (type == CU_MEM_HANDLE_TYPE_FABRIC && label_.kind == Kind::kMemory) {
+    const FabricHandle name{label_.nonce, getpid(), number_};
+    std::memcpy(&(deref(static_cast<CUmemFabricHandle*>(handle)) = {}), &name, sizeof name);
+    return;
+  }
   require_descriptor_type(type);
   int& result = deref(static_cast<int*>(handle));
   // Nothing promises that the driver's descriptors are closed on exec.

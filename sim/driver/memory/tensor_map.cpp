@@ -49,4 +49,31 @@ extern "C" CUresult cuTensorMapEncodeTiled(
   });
 }
 
+// Kernels cannot copy through such a map here, so only the address is kept.
+extern "C" CUresult cuTensorMapEncodeIm2col(CUtensorMap* result, CUtensorMapDataType,
+                                            cuuint32_t rank, void* address, const cuuint64_t*,
+                                            const cuuint64_t*, const int*, const int*,
+                                            cuuint32_t channels, cuuint32_t pixels,
+                                            const cuuint32_t*, CUtensorMapInterleave,
+                                            CUtensorMapSwizzle, CUtensorMapL2promotion,
+                                            CUtensorMapFloatOOBfill) {
+  return call(__func__, [&] {
+    current_context();
+    const ptx::TensorMap map{.address = reinterpret_cast<uint64_t>(address)};
+    require(rank >= 3 && rank <= 5 && map.address % 16 == 0 && channels <= 256 && pixels <= 1024,
+            "an image has 3 to 5 dimensions and is aligned to 16 bytes; a copy has at most 256 "
+            "channels and 1024 pixels");
+    std::memcpy(&(deref(result) = {}), &map, sizeof map);
+  });
+}
+
+extern "C" CUresult cuTensorMapReplaceAddress(CUtensorMap* result, void* address) {
+  return call(__func__, [&] {
+    current_context();
+    require(reinterpret_cast<uint64_t>(address) % 16 == 0, "a tensor is aligned to 16 bytes");
+    std::memcpy(reinterpret_cast<char*>(&deref(result)) + offsetof(ptx::TensorMap, address),
+                &address, sizeof address);
+  });
+}
+
 }  // namespace cupola::sim

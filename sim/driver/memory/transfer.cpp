@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "driver/memory/address_space.hpp"
+#include "driver/texture/texture.hpp"
 
 namespace cupola::sim {
 namespace {
@@ -33,7 +34,7 @@ CopyEnd destination_of(const CUDA_MEMCPY3D& p) {
 Range checked_end(const char* role, const CopyEnd& end, const CUDA_MEMCPY3D& copy) {
   require(end.type == CU_MEMORYTYPE_HOST || end.type == CU_MEMORYTYPE_DEVICE ||
               end.type == CU_MEMORYTYPE_UNIFIED,
-          "the {} is not host, device or unified memory; the simulator has no arrays", role);
+          "the {} is not an array, nor host, device or unified memory", role);
   require(end.pitch >= copy.WidthInBytes || (copy.Height == 1 && copy.Depth == 1),
           "the {}'s pitch of {} is less than the width of {}", role, end.pitch, copy.WidthInBytes);
   require(end.height >= copy.Height || copy.Depth == 1,
@@ -99,11 +100,12 @@ Storage Range::acquire(const char* role, bool will_write) const {
   return {allocation->storage, allocation->storage.get() + (address - allocation->address)};
 }
 
-Copy::Copy(const CUDA_MEMCPY3D& params, ContextPtr owner) : params(params) {
+Copy::Copy(const CUDA_MEMCPY3D& params, ContextPtr owner)
+    : params(params), resolved_(without_arrays(params)) {
   context = std::move(owner);
   require(params.WidthInBytes > 0 && params.Height > 0 && params.Depth > 0, "the copy is empty");
-  source = checked_end("copy's source", source_of(params), params);
-  destination = checked_end("copy's destination", destination_of(params), params);
+  source = checked_end("copy's source", source_of(resolved_), params);
+  destination = checked_end("copy's destination", destination_of(resolved_), params);
 }
 
 void Copy::stage_source() {
@@ -120,8 +122,8 @@ void Copy::run(const RunScope& scope) const {
   const Storage original = staged_.empty() ? source.acquire("copy's source", false) : nullptr;
   const Storage target = destination.acquire("copy's destination", true);
   const std::byte* bytes = staged_.empty() ? original.get() : staged_.data();
-  const CopyEnd from = source_of(params);
-  const CopyEnd to = destination_of(params);
+  const CopyEnd from = source_of(resolved_);
+  const CopyEnd to = destination_of(resolved_);
   for (size_t slice = 0; slice < params.Depth; ++slice) {
     for (size_t row = 0; row < params.Height; ++row) {
       std::memmove(target.get() + to.offset(row, slice), bytes + from.offset(row, slice),

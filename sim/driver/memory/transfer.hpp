@@ -47,6 +47,7 @@ class Copy final : public Action {
   Range destination;
 
  private:
+  CUDA_MEMCPY3D resolved_;  ///< `params`, with addresses for its arrays.
   std::vector<std::byte> staged_;
 };
 

@@ -9,6 +9,7 @@
 #include <bit>
 #include <span>
 
+#include "driver/core/settings.hpp"
 #include "driver/memory/address_space.hpp"
 #include "driver/memory/pool.hpp"
 
@@ -87,10 +88,10 @@ void check_handle_types(const CUmemAllocationProp& properties) {
   const unsigned types = properties.requestedHandleTypes;
   require(types == 0 || properties.location.type != CU_MEM_LOCATION_TYPE_HOST,
           "host memory can be shared only if it is of one NUMA node");
-  if ((types & CU_MEM_HANDLE_TYPE_FABRIC) != 0) {
+  if ((types & CU_MEM_HANDLE_TYPE_FABRIC) != 0 && !settings().has_imex) {
     refuse(CUDA_ERROR_NOT_PERMITTED, "fabric handles need an IMEX channel, and there is none");
   }
-  require_flags(types, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+  require_flags(types, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR | CU_MEM_HANDLE_TYPE_FABRIC);
 }
 
 std::shared_ptr<Physical> physical_memory(CUmemGenericAllocationHandle handle) {

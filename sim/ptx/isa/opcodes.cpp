@@ -104,9 +104,13 @@ constexpr auto kOpcodes = std::to_array<Opcode>({
     {"stmatrix", decode_matrix_move},
     {"sub", decode_integer_add, decode_float_arithmetic, decode_half_arithmetic},
     {"subc", decode_integer_add},
+    {"suld", decode_surface_access},
+    {"sust", decode_surface_access},
     {"szext", decode_szext},
     {"tanh", decode_transcendental, nullptr, decode_half_transcendental},
     {"testp", decode_testp},
+    {"tex", decode_texture_fetch},
+    {"tld4", decode_texture_fetch},
     {"trap", decode_trap},
     {"vabsdiff", decode_scalar_video},
     {"vabsdiff2", decode_simd_video},
@@ -145,7 +149,7 @@ struct OutOfScope {
 
 constexpr auto kOutOfScope = std::to_array<OutOfScope>({
     {"Blackwell's instructions", " tcgen05 clusterlaunchcontrol "},
-    {"textures and surfaces", " tex tld4 txq suld sust sured suq istypep "},
+    {"texture queries and surface reductions", " txq sured suq istypep "},
     {"changing a tensor map", " tensormap "},
     {"multicast memory", " multimem "},
     {"stack allocation", " alloca stacksave stackrestore "},

@@ -115,4 +115,8 @@ void decode_mma(Decoder& decoder);
 void decode_wmma(Decoder& decoder);
 void decode_wgmma(Decoder& decoder);
 
+// texture/access.cpp
+void decode_texture_fetch(Decoder&);
+void decode_surface_access(Decoder&);
+
 }  // namespace cupola::sim::ptx

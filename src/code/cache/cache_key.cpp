@@ -5,6 +5,7 @@
 #include "api/toolkit.hpp"
 #include "code/compile/compilation.hpp"
 #include "code/compile/header_scan.hpp"
+#include "code/compile/nvvm_compile.hpp"
 #include "core/bytes.hpp"
 #include "core/hash.hpp"
 
@@ -41,6 +42,15 @@ std::optional<std::string> key_of(const Compilation& compilation,
   key.put_text(toolkit().fingerprint);
   if (compilation.compiler == Compiler::Nvcc) key.put_text(nvcc_fingerprint());
   if (!is_cxx) key.put(std::filesystem::file_size(nvjitlink().path));
+  const bool is_nvvm = compilation.source_type == SourceType::Nvvm;
+  if (is_nvvm) {
+    key.put_text(nvvm_fingerprint(options.use_libdevice.value_or(false)));
+    key.put_count(options.extra_sources.size());
+    for (const auto& [name, text] : options.extra_sources) {
+      key.put_text(name);
+      key.put(digest_of(text));
+    }
+  }
   key.put(compilation.source_type);
   key.put(compilation.request.target);
   key.put(compilation.uses_toolkit_headers());
@@ -55,14 +65,19 @@ std::optional<std::string> key_of(const Compilation& compilation,
   // The headers' contents stand in for their folders, so that moving those keeps the hits.
   const bool paths_matter = headers.uses_paths || options.debug.value_or(false) ||
                             (options.lineinfo.value_or(false) && !compilation.embeds_ptx);
-  for (const std::string& flag : to_flags(options)) {
+  for (const std::string& flag : is_nvvm ? to_nvvm_flags(options) : to_flags(options)) {
     if (paths_matter || !flag.starts_with("--include-path=")) key.put_text(flag);
   }
   key.put_count(compilation.request.name_expressions.size());
-  for (const std::string& name : compilation.request.name_expressions) key.put_text(name);
+  std::vector<std::string> names = compilation.request.name_expressions;
+  std::ranges::sort(names);
+  for (const std::string& name : names) key.put_text(name);
 
-  const Digest digest = digest_of(key.bytes);
-  return std::string(digest.begin(), digest.end());
+  // Two digests make the 32 bytes that stores written for cuda.core's keys expect.
+  const Digest first = digest_of(key.bytes);
+  key.put(first);
+  const Digest second = digest_of(key.bytes);
+  return std::string(first.begin(), first.end()).append(second.begin(), second.end());
 }
 
 }  // namespace cupola::detail

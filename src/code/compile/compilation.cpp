@@ -5,6 +5,7 @@
 
 #include "api/toolkit.hpp"
 #include "code/compile/flags.hpp"
+#include "code/compile/nvvm_compile.hpp"
 #include "code/compile/passes.hpp"
 #include "core/failure.hpp"
 #include "core/profiler_range.hpp"
@@ -46,6 +47,7 @@ class CacheSlot {
  private:
   Compiled compile_afresh() const {
     if (compilation_.source_type == SourceType::Cxx) return compile_cxx(compilation_);
+    if (compilation_.source_type == SourceType::Nvvm) return compile_nvvm(compilation_);
     const ProgramOptions& options = compilation_.options;
     auto ptx = ObjectCode::from_bytes(CodeType::Ptx, std::string{compilation_.source},
                                       {.name = options.name});

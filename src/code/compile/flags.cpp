@@ -67,8 +67,7 @@ bool asks_for_something(const Value& value) {
 
 std::vector<std::string> to_flags(const ProgramOptions& options) {
   if (asks_for_something(options.extra_sources) || asks_for_something(options.use_libdevice)) {
-    throw NotImplementedError(
-        "extra_sources and use_libdevice are for NVVM input, which is not implemented");
+    throw ValueError("extra_sources and use_libdevice are only for NVVM IR");
   }
   FlagList list{"true", "false"};
   for_each_option(options, std::ref(list));
@@ -88,6 +87,10 @@ std::vector<std::string> to_flags(const LinkerOptions& options) {
 LinkerOptions to_linker_options(const ProgramOptions& options) {
   LinkerOptions result;
   for_each_option(options, [&](const option::Description& from, const auto& value) {
+    if (from.name == "numba_debug")
+      return;  // Numba asks for it of every program, and only C++ has it.
+    if (from.name == "time")
+      return void(result.time = !options.time.empty() ? std::optional{true} : std::nullopt);
     bool is_taken = false;
     for_each_option(result, [&](const option::Description& to, auto& field) {
       if constexpr (std::is_same_v<const std::remove_reference_t<decltype(field)>&,

@@ -37,10 +37,17 @@ class LinkRun {
     if (handle && !exiting) api_.nvJitLinkDestroy(&handle);
   }
 
-  std::string link(const std::vector<ObjectCode>& inputs, const LinkerOptions& options) {
+  void start(const LinkerOptions& options) {
     name_ = options.name;
+    // nvJitLink ends the process over these, where it refuses other unknown ones.
+    if (std::ranges::count_if(options.arch, [](char c) { return c >= '0' && c <= '9'; }) == 1)
+      fail<ValueError>("'{}' is no arch: name one such as sm_90", options.arch);
     const std::vector<std::string> flags = to_flags(options);
     check(api_.nvJitLinkCreate(&handle, flags.size(), c_strings(flags).data()), "nvJitLinkCreate");
+  }
+
+  std::string link(const std::vector<ObjectCode>& inputs, const LinkerOptions& options) {
+    start(options);
     for (const ObjectCode& input : inputs) {
       ObjectCodeState& state = state_of(input);
       const std::string& code = state.completed().code;
@@ -231,8 +238,14 @@ std::string Linker::info_log() const {
 }
 
 nvJitLink* Linker::handle() const {
-  const auto run = state_ ? state_->last_run() : nullptr;
-  return run ? run->handle : nullptr;
+  if (!state_) return nullptr;
+  const std::lock_guard lock{state_->mutex};
+  if (!state_->last) {
+    const auto run = std::make_shared<detail::LinkRun>();
+    run->start(state_->options);
+    state_->last = run;
+  }
+  return state_->last->handle;
 }
 
 }  // namespace cupola

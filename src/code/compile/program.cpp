@@ -5,6 +5,7 @@
 
 #include "code/binary/binary_info.hpp"
 #include "code/compile/flags.hpp"
+#include "code/compile/nvvm_compile.hpp"
 #include "code/compile/passes.hpp"
 #include "code/compile/source_text.hpp"
 #include "core/access.hpp"
@@ -29,23 +30,30 @@ namespace {
 
 void require_reachable_target(const Compilation& compilation) {
   const CodeType target = compilation.request.target;
-  const bool is_cxx = compilation.source_type == SourceType::Cxx;
-  if (is_cxx ? target != CodeType::Cubin && target != CodeType::Ptx && target != CodeType::LtoIr
-             : target != CodeType::Cubin) {
+  const bool is_ptx = compilation.source_type == SourceType::Ptx;
+  if (!is_ptx ? target != CodeType::Cubin && target != CodeType::Ptx && target != CodeType::LtoIr
+              : target != CodeType::Cubin) {
     fail<ValueError>("Unsupported target_type \"{}\": this source compiles to {}",
-                     to_string(target), is_cxx ? "cubin, ptx or ltoir" : "cubin");
+                     to_string(target), is_ptx ? "cubin" : "cubin, ptx or ltoir");
   }
-  if (!is_cxx && !compilation.request.name_expressions.empty()) {
-    throw ValueError("name expressions have no meaning for PTX source");
+  if (compilation.source_type != SourceType::Cxx && !compilation.request.name_expressions.empty()) {
+    throw ValueError("name expressions have a meaning only for C++");
   }
   const ProgramOptions& options = compilation.options;
   if (target == CodeType::Cubin && options.arch.starts_with("compute_")) {
     fail<ValueError>("a cubin needs a real architecture, such as sm_90, not {}", options.arch);
   }
-  if (is_cxx && options.link_time_optimization.value_or(false) != (target == CodeType::LtoIr)) {
+  if (!is_ptx && options.link_time_optimization.value_or(false) != (target == CodeType::LtoIr)) {
     throw ValueError(
         "link_time_optimization and the ltoir target go together: neither works alone");
   }
+}
+
+/// LLVM's bitcode, bare or wrapped, is no text.
+std::string read_source(std::string bytes, SourceType type, const std::string& name) {
+  const bool is_bitcode = bytes.starts_with("BC\xC0\xDE") || bytes.starts_with("\xDE\xC0\x17\x0B");
+  return type == SourceType::Nvvm && is_bitcode ? std::move(bytes)
+                                                : normalize_source(std::move(bytes), name);
 }
 
 Compiler compiler_named(const std::string& name) {
@@ -79,7 +87,8 @@ Compilation resolve(const Program& handle, const ProgramOptions& given,
   if (request.target == CodeType::LtoIr && !options.link_time_optimization) {
     options.link_time_optimization = true;
   }
-  if (should_embed_ptx() && !options.debug.value_or(false) && !options.lineinfo.value_or(false)) {
+  if (program.type != SourceType::Nvvm && should_embed_ptx() && !options.debug.value_or(false) &&
+      !options.lineinfo.value_or(false)) {
     options.lineinfo = compilation.embeds_ptx = true;
   }
   require_reachable_target(compilation);
@@ -92,12 +101,12 @@ using detail::state_of;
 
 Program::Program(std::string source, SourceType type)
     : Handle(std::make_shared<detail::ProgramState>()) {
-  state_->source = detail::normalize_source(std::move(source), "the source");
+  state_->source = detail::read_source(std::move(source), type, "the source");
   state_->type = type;
 }
 
 Program Program::from_file(const std::filesystem::path& path, SourceType type) {
-  Program program{detail::normalize_source(read_file(path, detail::kLargestSource), path.native()),
+  Program program{detail::read_source(read_file(path, detail::kLargestSource), type, path.native()),
                   type};
   program.state_->default_name = path;
   return program;
@@ -109,7 +118,8 @@ ObjectCode Program::compile(const ProgramOptions& options, const CompileRequest&
   if (!native) return code;
 
   std::optional<PchStatus> pch_status;
-  if (options.pch.value_or(false) || !options.create_pch.empty()) {
+  if (kept.state_->type == SourceType::Cxx &&
+      (options.pch.value_or(false) || !options.create_pch.empty())) {
     pch_status = detail::pch_status_of(native);
   }
   const std::lock_guard lock{kept.state_->mutex};
@@ -134,8 +144,10 @@ std::optional<PchStatus> Program::pch_status() const {
 }
 
 _nvrtcProgram* Program::handle() const {
-  if (!state_ || state_->type != SourceType::Cxx) return nullptr;
+  if (!state_ || state_->type == SourceType::Ptx) return nullptr;
   const std::lock_guard lock{state_->mutex};
+  if (!state_->last && state_->type == SourceType::Nvvm)
+    state_->last = detail::create_nvvm_program();
   if (!state_->last)
     state_->last = detail::create_nvrtc_program(state_->source, state_->default_name);
   return state_->last.get();

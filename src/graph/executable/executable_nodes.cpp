@@ -39,7 +39,9 @@ bool holds_the_same(const KernelCall& current, const Kernel& kernel, Arguments a
   auto held = current.references().begin();
   const auto end = current.references().end();
   for (const Argument& argument : arguments.list) {
-    if (argument.kind == Argument::Kind::Symbol || detail::array_in(argument)) return false;
+    if (argument.kind == Argument::Kind::Symbol || argument.kind == Argument::Kind::Resource ||
+        detail::array_in(argument))
+      return false;
     if (argument.kind != Argument::Kind::Buffer) continue;
     const Buffer* before = held == end ? nullptr : std::get_if<Buffer>(&(held++)->target);
     if (!before || before->identity() != static_cast<const Buffer*>(argument.data)->identity())

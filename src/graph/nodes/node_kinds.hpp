@@ -6,6 +6,7 @@
 
 #include "memory/buffer_state.hpp"
 #include "memory/inputs.hpp"
+#include "memory/kernel_resource_state.hpp"
 
 /// What differs from one kind of node to the next, apart from the driver's side of it.
 namespace cupola::detail {
@@ -35,6 +36,9 @@ void for_each_buffer(const NodeParams& params, const Visit& visit) {
   if (const auto* call = std::get_if<node::Kernel>(&params)) {
     for (const KernelCall::Reference& reference : call->references()) {
       if (const auto* buffer = std::get_if<Buffer>(&reference.target)) visit(*buffer);
+      if (const auto* resource = std::get_if<KernelResource>(&reference.target)) {
+        for (const Buffer& buffer : state_of(*resource).buffers) visit(buffer);
+      }
     }
   } else if (const auto* fill = std::get_if<node::Memset>(&params)) {
     if (fill->dst.buffer) visit(*fill->dst.buffer);

@@ -71,6 +71,11 @@ class Modeller {
     if (call.is_foreign())
       cannot_save("was captured from another library, so its arguments are unknown");
     for (const auto& [argument, target] : call.references()) {
+      if (const auto* resource = std::get_if<KernelResource>(&target)) {
+        cannot_save(fmt::format("has a {} as argument {}, which a file cannot hold",
+                                state_of(*resource).noun, argument + 1));
+        continue;
+      }
       const Parameter& parameter = call.kernel().signature().parameters[argument];
       if (const auto* buffer = std::get_if<Buffer>(&target)) {
         add_buffer(*buffer);

@@ -42,6 +42,7 @@ struct ArgumentType {
       }
       case From::AnyFloat:
       case From::AnyComplex: return {Kind::PlainNumber, dtype};
+      case From::Resource:
       case From::Bytes:
       case From::Tuple: break;
     }

@@ -69,8 +69,29 @@ const BufferState& whole_buffer_of(const MemoryResource& resource, const Buffer&
   return state;
 }
 
+auto chunks_to_export(const MemoryResource& resource, VirtualBuffers& buffers,
+                      const Buffer& buffer) {
+  const BufferState& state = whole_buffer_of(resource, buffer);
+  if (state.is_mapped)
+    throw StateError("an imported buffer cannot be exported: pass on its descriptor instead");
+  return state.size == 0 ? std::vector<std::shared_ptr<PhysicalMemory>>{}
+                         : buffers.find(state.address, state.size)->chunks();
+}
+
+void require_handle_type(const VirtualMemoryResourceOptions& options,
+                         VirtualMemoryHandleType type) {
+  if (options.handle_type == type) return;
+  const char* name = type == VirtualMemoryHandleType::Fabric ? "fabric" : "posix_fd";
+  if (options.handle_type != VirtualMemoryHandleType::None)
+    fail<ValueError>("the resource's handle_type must be {}", name);
+  fail<StateError>("Memory resource is not IPC-enabled: its handle_type must be {}", name);
+}
+
 }  // namespace
 }  // namespace detail
+
+using detail::chunks_to_export;
+using detail::require_handle_type;
 
 VirtualMemoryResource::VirtualMemoryResource(Device device, VirtualMemoryResourceOptions options)
     : device_(device),
@@ -141,21 +162,14 @@ Buffer VirtualMemoryResource::modify_allocation(const Buffer& buffer, std::size_
 }
 
 bool VirtualMemoryResource::is_ipc_enabled() const noexcept {
-  return options_.handle_type == VirtualMemoryHandleType::PosixFd;
+  return options_.handle_type != VirtualMemoryHandleType::None;
 }
 
 VirtualMemoryFdBufferDescriptor VirtualMemoryResource::export_buffer(const Buffer& buffer) const {
-  if (!is_ipc_enabled()) {
-    throw StateError("Memory resource is not IPC-enabled: its handle_type must be posix_fd");
-  }
-  const detail::BufferState& state = detail::whole_buffer_of(*this, buffer);
-  if (state.is_mapped) {
-    throw StateError("an imported buffer cannot be exported: pass on its descriptor instead");
-  }
-  VirtualMemoryFdBufferDescriptor descriptor{.chunks = {}, .size = state.size};
-  if (state.size == 0) return descriptor;
+  require_handle_type(options_, VirtualMemoryHandleType::PosixFd);
+  VirtualMemoryFdBufferDescriptor descriptor{.chunks = {}, .size = buffer.size()};
   const detail::VirtualScope scope{device_};
-  for (const auto& memory : buffers_->find(state.address, state.size)->chunks()) {
+  for (const auto& memory : chunks_to_export(*this, *buffers_, buffer)) {
     int number = -1;
     scope.context.cuda.cuMemExportToShareableHandle(&number, *memory->handle,
                                                     CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
@@ -164,11 +178,21 @@ VirtualMemoryFdBufferDescriptor VirtualMemoryResource::export_buffer(const Buffe
   return descriptor;
 }
 
-Buffer VirtualMemoryResource::import_buffer(const VirtualMemoryFdBufferDescriptor& descriptor,
-                                            const Stream& stream) {
-  if (!is_ipc_enabled()) {
-    throw StateError("Memory resource is not IPC-enabled: its handle_type must be posix_fd");
+VirtualMemoryFabricBufferDescriptor VirtualMemoryResource::export_to_fabric(
+    const Buffer& buffer) const {
+  require_handle_type(options_, VirtualMemoryHandleType::Fabric);
+  VirtualMemoryFabricBufferDescriptor descriptor{{}, buffer.size(), device_.uuid().str()};
+  const detail::VirtualScope scope{device_};
+  for (const auto& memory : chunks_to_export(*this, *buffers_, buffer)) {
+    descriptor.chunks.push_back({{}, memory->size});
+    scope.context.cuda.cuMemExportToShareableHandle(descriptor.chunks.back().handle.data(),
+                                                    *memory->handle, CU_MEM_HANDLE_TYPE_FABRIC, 0);
   }
+  return descriptor;
+}
+
+template <class Descriptor>
+Buffer VirtualMemoryResource::import_chunks(const Descriptor& descriptor, const Stream& stream) {
   auto state = detail::start_buffer(*this, detail::stream_on(stream, device_.id()));
   state->is_mapped = true;
   const detail::VirtualScope scope{device_};
@@ -188,6 +212,18 @@ Buffer VirtualMemoryResource::import_buffer(const VirtualMemoryFdBufferDescripto
   if (chunks.empty()) return detail::Access::wrap<Buffer>(std::move(state));
   return buffers_->finish(std::move(state), map_chain(buffers_->recipe.reserve(total), chunks),
                           descriptor.size);
+}
+
+Buffer VirtualMemoryResource::import_buffer(const VirtualMemoryFdBufferDescriptor& descriptor,
+                                            const Stream& stream) {
+  require_handle_type(options_, VirtualMemoryHandleType::PosixFd);
+  return import_chunks(descriptor, stream);
+}
+
+Buffer VirtualMemoryResource::import_buffer(const VirtualMemoryFabricBufferDescriptor& descriptor,
+                                            const Stream& stream) {
+  require_handle_type(options_, VirtualMemoryHandleType::Fabric);
+  return import_chunks(descriptor, stream);
 }
 
 bool VirtualMemoryResource::is_device_accessible() const {

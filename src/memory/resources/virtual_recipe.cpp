@@ -103,7 +103,9 @@ std::shared_ptr<PhysicalMemory> VirtualRecipe::create(std::size_t size) const {
   const CUresult status = driver().cuMemCreate.attempt(&handle, memory->size, &properties_, 0);
   if (status != CUDA_SUCCESS) {
     const std::string place = is_on_device() ? fmt::format("device {}", device_.id()) : "the host";
-    driver().cuMemCreate.check(status, fmt::format("cannot get {} bytes on {}", size, place));
+    driver().cuMemCreate.check(
+        status, fmt::format("cannot get {} bytes on {}", size, place),
+        status == CUDA_ERROR_NOT_PERMITTED ? "Fabric handles need access to an IMEX channel" : "");
   }
   memory->handle = handle;
   return memory;
@@ -111,14 +113,24 @@ std::shared_ptr<PhysicalMemory> VirtualRecipe::create(std::size_t size) const {
 
 std::shared_ptr<PhysicalMemory> VirtualRecipe::import(
     const VirtualMemoryFdBufferDescriptor::Chunk& chunk) const {
+  return import(shareable_handle(chunk.handle), chunk.size,
+                fmt::format("cannot import file descriptor {} as memory", chunk.handle.handle()));
+}
+
+std::shared_ptr<PhysicalMemory> VirtualRecipe::import(
+    VirtualMemoryFabricBufferDescriptor::Chunk chunk) const {
+  return import(chunk.handle.data(), chunk.size,
+                "cannot import the fabric handle, whose exporter must still have the buffer");
+}
+
+std::shared_ptr<PhysicalMemory> VirtualRecipe::import(void* shareable, std::size_t size,
+                                                      std::string_view failure) const {
   auto memory = make_state<PhysicalMemory>();
-  memory->size = chunk.size;
+  memory->size = size;
   memory->access = access_;
   CUmemGenericAllocationHandle handle = 0;
   const auto& call = driver().cuMemImportFromShareableHandle;
-  call.check(call.attempt(&handle, shareable_handle(chunk.handle),
-                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
-             fmt::format("cannot import file descriptor {} as memory", chunk.handle.handle()));
+  call.check(call.attempt(&handle, shareable, properties_.requestedHandleTypes), failure);
   memory->handle = handle;
 
   CUmemAllocationProp found{};

@@ -18,12 +18,15 @@ class VirtualRecipe {
 
   std::shared_ptr<PhysicalMemory> create(std::size_t size) const;
   std::shared_ptr<PhysicalMemory> import(const VirtualMemoryFdBufferDescriptor::Chunk& chunk) const;
+  std::shared_ptr<PhysicalMemory> import(VirtualMemoryFabricBufferDescriptor::Chunk chunk) const;
 
   std::shared_ptr<AddressReservation> reserve(std::size_t size) const;
   /// With room to grow, if that can be had.
   std::shared_ptr<AddressReservation> reserve_at_least(std::size_t size) const;
 
  private:
+  std::shared_ptr<PhysicalMemory> import(void* shareable, std::size_t size,
+                                         std::string_view failure) const;
   bool is_on_device() const { return properties_.location.type == CU_MEM_LOCATION_TYPE_DEVICE; }
 
   Device device_;

@@ -154,3 +154,9 @@ def test_an_incremental_link_can_be_finished_later(stream):
         "cubin"
     )
     assert run(stream, cc.Linker(partial, unit(CALLEE, "cubin", arch=arch)).link("cubin")) == [42]
+
+
+def test_an_arch_of_one_digit_does_not_end_the_process():
+    code = cc.Program("__global__ void k() {}", "c++", {"arch": "sm_90"}).compile("ptx")
+    with pytest.raises(ValueError, match="no arch"):
+        cc.Linker(code, options={"arch": "sm_9"}).link("cubin")

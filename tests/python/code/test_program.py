@@ -105,6 +105,7 @@ def sample_for(field, folder):
     texts |= {"ptxas_options": "-O2", "define_macro": "A", "undefine_macro": "A"}
     texts |= {"frandom_seed": "1", "pch_dir": folder, "include_path": folder}
     texts |= {"extra_flags": "--restrict", "compiler": "nvrtc", "headers": {"a.h": ""}}
+    texts |= {"extra_sources": {"a": ""}}
     if field.type.startswith(("Text", "Macros", "Files")):
         (folder / "pre_include").touch()
         return texts.get(field.name, folder / field.name)
@@ -127,7 +128,7 @@ def test_every_option_reaches_nvrtc_or_is_refused(field, tmp_path, monkeypatch):
     assert flags(None) == []
     if value is True:
         assert all(flag.endswith(b"=false") for flag in flags(False))
-    refusals = {"extra_sources": NotImplementedError, "use_libdevice": NotImplementedError}
+    refusals = {"extra_sources": ValueError, "use_libdevice": ValueError}
     refusals |= {"numba_debug": cc.NVRTCError}
     if field.name in refusals:
         with pytest.raises(refusals[field.name], match=field.name.split("_")[0]):
@@ -158,7 +159,7 @@ def test_a_precompiled_header_is_made_and_used(tmp_path):
     ("code_type", "options", "target", "error", "text"),
     [
         ("c", {}, "ptx", RuntimeError, "code_type"),
-        ("nvvm", {}, "ptx", NotImplementedError, "NVVM"),
+        ("nvvm", {}, "fatbin", ValueError, "fatbin"),
         ("c++", {}, "exe", ValueError, "choose from"),
         ("c++", {}, "fatbin", ValueError, "target_type"),
         ("c++", {"arch": "compute_90"}, "cubin", ValueError, "real architecture"),

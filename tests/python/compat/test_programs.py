@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,9 +11,13 @@ import pytest
 
 PROGRAMS = sorted((Path(__file__).parent / "programs").glob("*.py"))
 COMPAT = ("-m", "cupola.compat")
-WHOSE = "import cuda.core; print(cuda.core.Device.__module__.split('.')[0])"
+WHOSE = "import cuda.core, cupola; print('cupola' if cuda.core.Device is cupola.Device else 'cuda')"
 
 needs_the_peer = pytest.mark.skipif(not find_spec("cuda.core"), reason="cuda.core is not installed")
+
+
+def has_peer_of(release):
+    return any(each.version.startswith(release) for each in distributions(name="cuda-core"))
 
 
 def run(*arguments, status=0, **options):
@@ -24,6 +29,9 @@ def run(*arguments, status=0, **options):
 
 
 @needs_the_peer
+@pytest.mark.skipif(
+    not has_peer_of("1.3."), reason="other releases of cuda.core print other things"
+)
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
 def test_prints_what_it_prints_under_cuda_core(device, program):
     expected = run(program)
@@ -40,14 +48,14 @@ from cuda.core._stream import Stream as Private
 from cuda.core._utils.cuda_utils import CUDAError, driver
 assert Device is cupola.Device and Private is cupola.Stream and CUDAError is cupola.CUDAError
 assert cuda.core.graph is cupola.graph and utils is cupola.utils and driver is cuda.bindings.driver
-assert cuda.core.system.exceptions.NvmlError is cupola.system.NvmlError
+assert isinstance(cuda.core.system.exceptions.NotFoundError(), cuda.bindings.nvml.NotFoundError)
 assert cupola.graph.__name__ == cupola.graph.__spec__.name == "cupola.graph"
 assert LEGACY_DEFAULT_STREAM.handle == 1 == int(LEGACY_DEFAULT_STREAM.handle)
 print(cuda.core.__version__)
 import cuda.core.absent
 """
     result = subprocess.run([sys.executable, *COMPAT, "-c", script], capture_output=True, text=True)
-    assert result.stdout == "1.2.0\n", result.stderr
+    assert result.stdout == "1.3.1\n", result.stderr
     assert "ModuleNotFoundError: No module named 'cuda.core.absent'" in result.stderr
 
 

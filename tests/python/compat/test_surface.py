@@ -1,33 +1,29 @@
-"""Cupola has every public name and parameter of the installed cuda.core, but for one short list."""
+"""Cupola has every public name and parameter of the installed cuda.core."""
 
 import dataclasses
 import enum
 import importlib
 import inspect
 import re
-from pathlib import Path
 
 import pytest
+from compat_signatures import documented_signature, signature_of
 
 import cupola as cc
 
 core = pytest.importorskip("cuda.core", reason="cuda.core is not installed")
-if not core.__version__.startswith("1.2."):
-    pytest.skip(f"needs cuda.core 1.2, not {core.__version__}", allow_module_level=True)
+if not core.__version__.startswith(("1.2.", "1.3.")):
+    pytest.skip(f"needs cuda.core 1.2 or 1.3, not {core.__version__}", allow_module_level=True)
 
 MODULES = ["", ".checkpoint", ".graph", ".texture", ".typing", ".utils"]
 MODULES += [".system", ".system.exceptions", ".system.typing"]
-PAGE = (Path(__file__).parents[3] / "docs/compatibility.md").read_text()
-SECTION = PAGE.split("## Not implemented")[1].split("\n## ")[0]
-NOT_IMPLEMENTED = set(re.findall(r"`([A-Z][\w.]+)`", SECTION)) - {"NotImplementedError"}
 Parameter = inspect.Parameter
 
 
 def public_names():
     for suffix in MODULES:
         for name in importlib.import_module(f"cuda.core{suffix}").__all__:
-            if name not in NOT_IMPLEMENTED:
-                yield suffix, name
+            yield suffix, name
 
 
 def signatures_of(function):
@@ -63,7 +59,11 @@ def faults_in(theirs, ours):
             q.kind == Parameter.KEYWORD_ONLY or given.index(q) != place
         ):
             yield f"takes {p.name} in another place"
-        elif p.default is not Parameter.empty and q.default != p.default:
+        elif (
+            p.default is not Parameter.empty
+            and repr(p.default) != "<factory>"
+            and q.default != p.default
+        ):
             yield f"{p.name} defaults to {q.default!r}, not {p.default!r}"
     names = {p.name for p in wanted}
     for q in given[len(wanted) :]:
@@ -72,37 +72,16 @@ def faults_in(theirs, ours):
 
 
 def compare_calls(label, theirs, ours):
-    try:
-        wanted = inspect.signature(theirs)
-    except ValueError:
-        wanted = documented_signature(theirs)
-    if wanted is not None:
+    if (wanted := signature_of(theirs)) is not None:
         faults = min((list(faults_in(wanted, given)) for given in signatures_of(ours)), key=len)
         yield from (f"{label}: {fault}" for fault in faults)
-
-
-def documented_signature(kind):
-    """Cython gives that of a constructor only as the first line of the class's docstring."""
-    line = re.match(rf"{kind.__name__}\((.+)\)", kind.__doc__ or "")
-    if not line or line[1].startswith("*args"):
-        return None
-    text = line[1]
-    while re.search(r"\[[^][]*\]", text):
-        text = re.sub(r"\[[^][]*\]", "", text)
-    plain = []
-    for part in text.split(", "):
-        declaration, _, default = part.partition("=")
-        name = declaration.split(":")[0].split()[-1]
-        plain.append(f"{name}={default}" if default else name)
-    # It prints the first keyword-only parameter ahead of the star.
-    if star := next((i for i, name in enumerate(plain) if name.startswith("*")), 0):
-        plain.insert(star - 1, plain.pop(star))
-    return inspect.signature(eval(f"lambda {', '.join(plain)}: 0"))
 
 
 def compare_classes(label, theirs, ours):
     if issubclass(theirs, enum.Enum) or hasattr(theirs, "__members__"):
         for name, member in theirs.__members__.items():
+            if label == "FieldId" and (name == "MAX" or member.value > max(ours)):
+                continue  # These come from cuda.bindings, and grow with each of its releases.
             if name not in ours.__members__ or ours[name].value != member.value:
                 yield f"{label}.{name} is not {member.value!r}"
         return
@@ -123,7 +102,7 @@ def compare_classes(label, theirs, ours):
 
     fields = {f.name for f in dataclasses.fields(ours)} if dataclasses.is_dataclass(ours) else ()
     for name in dir(theirs):
-        if name.startswith("_") or f"{label}.{name}" in NOT_IMPLEMENTED or name in fields:
+        if name.startswith("_") or name in fields:
             continue
         if not hasattr(ours, name):
             yield f"{label}.{name} is missing"
@@ -157,20 +136,3 @@ def test_the_comparison_sees_differences():
         "K.kept: takes b in another place",
         "K.kept: takes no c",
     ]
-
-
-@pytest.mark.parametrize("name", sorted(NOT_IMPLEMENTED))
-def test_what_is_not_implemented_says_so(device, name):
-    instances = {"Device": device, "Context": device.context, "Stream": device.default_stream}
-    instances["StridedMemoryView"] = cc.utils.StridedMemoryView.from_buffer(
-        cc.Buffer.from_handle(0, 0), (0,), itemsize=1
-    )
-    owner, _, member = name.rpartition(".")
-    home = instances[owner] if owner else cc if hasattr(cc, name) else cc.texture
-    with pytest.raises(NotImplementedError, match="not implemented"):
-        getattr(home, member)()
-
-
-def test_nvvm_input_says_so():
-    with pytest.raises(NotImplementedError, match="not implemented"):
-        cc.Program("", "nvvm")

@@ -1,5 +1,6 @@
 import ctypes
 import os
+import pickle
 
 import pytest
 
@@ -25,7 +26,7 @@ def test_a_buffer_is_rounded_up_and_knows_its_resource(device, stream, resource)
     assert buffer.memory_resource is resource
     assert (resource.device, resource.config) == (device, cc.VirtualMemoryResourceOptions())
     assert repr(resource) == f"<VirtualMemoryResource device={device!r}>"
-    assert resource.modify_allocation(buffer, PAGE) is buffer
+    assert resource.modify_allocation(buffer, PAGE) == buffer
     assert buffer.slice(0, 4).copy_to(stream=stream).size == 4
     assert resource.modify_allocation(resource.allocate(0), 1).size == PAGE
 
@@ -176,3 +177,42 @@ def test_a_growth_that_fails_at_any_step_changes_nothing(device, stream, resourc
     assert (word(stream, grown), grown.handle == buffer.handle) == (0x01010101, reserve > PAGE)
     grown.close()
     assert holdings() == before
+
+
+def test_a_resource_pickles_with_its_config(device):
+    resource = cc.VirtualMemoryResource(device, {"granularity": "minimum"})
+    assert pickle.loads(pickle.dumps(resource)).config == resource.config
+
+
+def test_a_fabric_descriptor_is_plain_bytes():
+    make = cc.VirtualMemoryFabricBufferDescriptor.from_handles
+    descriptor = make([bytes(range(64))], [4096], size=100, owner_uuid="a")
+    assert pickle.loads(pickle.dumps(descriptor)) == descriptor != make([bytes(64)], [4096])
+    for handles, sizes, size in (([b"short"], [1], None), ([bytes(64)], [0], None), ([], [], 1)):
+        with pytest.raises(ValueError):
+            make(handles, sizes, size=size)
+
+
+@pytest.mark.simulator("a GPU needs an IMEX channel for it")
+def test_a_buffer_is_shared_by_its_fabric_handles(python):
+    script = """
+    import multiprocessing, pytest, cupola as cc
+
+    def read(buffer):
+        return buffer.slice(0, 2).copy_to(bytearray(2), stream=cc.Device().default_stream)
+
+    if __name__ == "__main__":
+        stream = cc.Device().create_stream()
+        resource = cc.VirtualMemoryResource(0, {"handle_type": "fabric"})
+        buffer = resource.allocate(1, stream=stream)
+        buffer.fill(7, stream=stream)
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            assert pool.apply(read, [buffer]) == bytes([7, 7])
+        descriptor = buffer.ipc_descriptor
+        buffer.close()
+        stream.sync()
+        cc.collect()
+        with pytest.raises(cc.CUDAError, match="exporter must still have"):
+            cc.Buffer.from_ipc_descriptor(resource, descriptor, stream=stream)
+    """
+    python(script, env=os.environ | {"CUPOLA_SIM_IMEX": "1"})

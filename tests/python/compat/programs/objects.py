@@ -64,6 +64,6 @@ for name, make in MAKERS.items():
     print("  equal:", a == a, a == b, a != b, a == 1)
     print("  hash:", works(hash, a) and (a != b or hash(a) == hash(b)))
     print("  weak:", name.endswith("Options") or works(weakref.ref, a))
-    if name not in ("LaunchConfig", "GraphDefinition", "GraphCondition"):
+    if name not in ("LaunchConfig", "Program", "GraphDefinition", "GraphCondition"):
         print("  copy:", works(copy.copy, a), "pickle:", works(pickle.dumps, a))
 print(device.compute_capability._fields, int(device), pickle.loads(pickle.dumps(device)) is device)

@@ -1,0 +1,132 @@
+// Shares of a device's multiprocessors. Each is numbered from 0, and none slows a kernel.
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "driver/core/context.hpp"
+#include "driver/memory/storage.hpp"
+
+namespace cupola::sim {
+namespace {
+
+constexpr unsigned kCoscheduled = 8;
+constexpr unsigned kFinestGroup = 2;
+
+struct ResourceDescription {
+  static constexpr const char* kKind = "resource description";
+  static constexpr CUresult kBadHandle = CUDA_ERROR_INVALID_VALUE;
+
+  CUdevResourceDesc handle = nullptr;
+  unsigned sm_count = 0;
+};
+
+/// `split` tells the results of one split from those of others, and is 0 for a whole.
+CUdevResource sm_resource(unsigned count, uint64_t split = 0) {
+  CUdevResource resource{.type = CU_DEV_RESOURCE_TYPE_SM};
+  resource.sm = {count, kCoscheduled, kCoscheduled};
+  std::memcpy(resource._internal_padding, &split, sizeof split);
+  return resource;
+}
+
+uint64_t split_of(const CUdevResource& resource) {
+  require(resource.type == CU_DEV_RESOURCE_TYPE_SM, "the resource is not one of SMs");
+  uint64_t split = 0;
+  std::memcpy(&split, resource._internal_padding, sizeof split);
+  return split;
+}
+
+CUdevResource resource_in(const std::shared_ptr<GreenContext>& green, CUdevResourceType type) {
+  if (type != CU_DEV_RESOURCE_TYPE_SM)
+    refuse(CUDA_ERROR_INVALID_RESOURCE_TYPE, "a driver for CUDA 13.0 has only SM resources");
+  return green ? green->sms : sm_resource(hardware::kMultiprocessors);
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuDeviceGetDevResource(CUdevice device, CUdevResource* resource, CUdevResourceType type) {
+  return call(__func__, [&] {
+    get_device(device);
+    deref(resource) = resource_in(nullptr, type);
+  });
+}
+
+CUresult cuCtxGetDevResource(CUcontext context, CUdevResource* resource, CUdevResourceType type) {
+  return call(__func__, [&] {
+    context_or_current(context);
+    deref(resource) = resource_in(green_context_of(context), type);
+  });
+}
+
+CUresult cuGreenCtxGetDevResource(CUgreenCtx green, CUdevResource* resource,
+                                  CUdevResourceType type) {
+  return call(__func__, [&] { deref(resource) = resource_in(lookup<GreenContext>(green), type); });
+}
+
+CUresult cuDevSmResourceSplitByCount(CUdevResource* groups, unsigned* count,
+                                     const CUdevResource* whole, CUdevResource* rest,
+                                     unsigned flags, unsigned least) {
+  return call(__func__, [&] {
+    require_flags(flags, CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING |
+                             CU_DEV_SM_RESOURCE_SPLIT_MAX_POTENTIAL_CLUSTER_SIZE);
+    if (split_of(deref(whole)) != 0)
+      refuse(CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION, "the result of a split cannot be split");
+    const unsigned all = whole->sm.smCount;
+    require(least <= all, "there are only {} SMs", all);
+    const unsigned step = (flags & CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING) != 0
+                              ? kFinestGroup
+                              : kCoscheduled;
+    const unsigned each = std::min<unsigned>(round_up(std::max(least, 1U), step), all);
+    deref(count) = groups != nullptr ? std::min(deref(count), all / each) : all / each;
+    const uint64_t split = next_handle();
+    if (groups != nullptr) std::fill_n(groups, *count, sm_resource(each, split));
+    set_if_wanted(rest, sm_resource(all - *count * each, split));
+  });
+}
+
+CUresult cuDevResourceGenerateDesc(CUdevResourceDesc* description, CUdevResource* resources,
+                                   unsigned count) {
+  return call(__func__, [&] {
+    CUdevResourceDesc& result = deref(description);
+    unsigned sm_count = 0;
+    for (const CUdevResource& resource : std::span(&deref(resources), count)) {
+      if (split_of(resource) != split_of(resources[0]))
+        refuse(CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION, "the SMs come from different splits");
+      sm_count += resource.sm.smCount;
+    }
+    require(sm_count > 0 && sm_count <= hardware::kMultiprocessors, "a context cannot have {} SMs",
+            sm_count);
+    result = registry<ResourceDescription>().add({.sm_count = sm_count})->handle;
+  });
+}
+
+CUresult cuGreenCtxCreate(CUgreenCtx* handle, CUdevResourceDesc description, CUdevice ordinal,
+                          unsigned flags) {
+  return call(__func__, [&] {
+    CUgreenCtx& result = deref(handle);
+    require(flags == CU_GREEN_CTX_DEFAULT_STREAM, "the flags must be CU_GREEN_CTX_DEFAULT_STREAM");
+    const auto primary = registry<Context>().find(get_device(ordinal).primary_context);
+    if (!primary)
+      refuse(CUDA_ERROR_NOT_SUPPORTED,
+             "the simulator needs the primary context to be retained first");
+    result = registry<GreenContext>()
+                 .add({.id = next_context_id(),
+                       .primary = primary,
+                       .sms = sm_resource(lookup<ResourceDescription>(description)->sm_count)})
+                 ->handle;
+  });
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx handle) {
+  return call(__func__,
+              [&] { registry<GreenContext>().remove(lookup<GreenContext>(handle)->handle); });
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext* context, CUgreenCtx handle) {
+  return call(__func__, [&] { deref(context) = lookup<GreenContext>(handle)->as_context(); });
+}
+
+}  // extern "C"
+}  // namespace cupola::sim

@@ -62,7 +62,7 @@ struct GraphJob {
 
 int show_graph(const GraphOptions& options) {
   require_other_file(options.output, options.file);
-  const std::string dot = stored_graph_to_dot(read_graph_file(options.file), options.file);
+  const std::string dot = graph_file_to_dot(options.file);
   if (options.output.empty()) {
     fmt::print("{}", dot);
   } else {

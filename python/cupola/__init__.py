@@ -6,6 +6,7 @@ Importing this loads no driver and no compiler.
 from cupola._core import (
     LEGACY_DEFAULT_STREAM,
     PER_THREAD_DEFAULT_STREAM,
+    AccessPolicyWindow,
     Array,
     BoundFunction,
     Buffer,
@@ -49,6 +50,7 @@ from cupola._core import (
     is_available,
     launch,
     load,
+    memcpy,
     pack_host_copy_args,
 )
 from cupola._errors import (
@@ -133,6 +135,7 @@ __all__ = [
     "HOST_COPY_FN",
     "LEGACY_DEFAULT_STREAM",
     "PER_THREAD_DEFAULT_STREAM",
+    "AccessPolicyWindow",
     "Array",
     "BoundFunction",
     "Buffer",
@@ -202,6 +205,7 @@ __all__ = [
     "is_available",
     "launch",
     "load",
+    "memcpy",
     "pack_host_copy_args",
     "tune",
 ]

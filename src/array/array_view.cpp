@@ -100,7 +100,7 @@ dlpack::Device device_of(const Buffer& buffer) {
 
 ArrayViewState::Memory memory_of(const Buffer& buffer) {
   const std::uintptr_t address = state_of(buffer).resident_address();
-  if (detail::is_input_address(address)) {
+  if (buffer.is_input()) {
     detail::fail<ValueError>("{} has no memory to view", detail::input_of(buffer)->describe());
   }
   const auto held = std::make_shared<Buffer>(buffer);

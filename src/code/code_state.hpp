@@ -50,6 +50,15 @@ struct KernelState {
     return prepare(context, shmem_size);
   }
 
+  /// Follows a change to an attribute of the kernel.
+  void forget_limits();
+
+  /// What the driver takes the grid of a launch to count.
+  enum class GridUnit : std::uint8_t { NotAsked, Blocks, Clusters };
+  std::atomic<GridUnit> grid_unit{GridUnit::NotAsked};
+  /// Such a size is not in the code, and so would be missing from a saved graph.
+  std::atomic<bool> was_given_cluster_size{false};
+
   CUkernel handle = nullptr;
   Signature signature;
   std::string name;

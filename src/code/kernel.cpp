@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "code/code_state.hpp"
+#include "code/native_launch.hpp"
 #include "code/signature/signature_readers.hpp"
 #include "code/signature/type_names.hpp"
 #include "device/capture.hpp"
@@ -65,6 +65,9 @@ CUfunction KernelState::prepare(const ContextState& context, std::size_t shmem_s
   if (status != CUDA_SUCCESS && code) code->fail_to_load(status, cuda.cuKernelGetFunction.name);
   cuda.cuKernelGetFunction.check(status, name);
 
+  if (const auto cluster = required_cluster(*this, context))
+    allow_cluster(*this, *cluster, context);
+
   const std::lock_guard lock{mutex_};
   const auto [entry, is_new] = by_context_.try_emplace(context.id);
   InContext& known = entry->second;
@@ -94,6 +97,12 @@ CUfunction KernelState::prepare(const ContextState& context, std::size_t shmem_s
   }
   recent_[context.id % recent_.size()].store(&known, std::memory_order_release);
   return function;
+}
+
+void KernelState::forget_limits() {
+  const std::lock_guard lock{mutex_};
+  for (auto& entry : by_context_) entry.second.shared_memory_limit = 0;
+  for (auto& known : recent_) known = nullptr;
 }
 
 }  // namespace detail
@@ -137,6 +146,19 @@ KernelOccupancy Kernel::occupancy(Device device) const { return {*this, device};
 
 bool Kernel::operator==(const Kernel& other) const noexcept {
   return state_ && other.state_ ? state_->handle == other.state_->handle : state_ == other.state_;
+}
+
+void KernelAttributes::change(int attribute, int value) const {
+  detail::KernelState& kernel = state_of(kernel_);
+  const detail::ContextScope scope{*detail::primary_context(device_.id())};
+  if (kernel.code) kernel.code->is_exposed = true;  // This load must not serve equal code later.
+  const auto& set = scope.cuda.cuKernelSetAttribute;
+  set.check(
+      set.attempt(static_cast<CUfunction_attribute>(attribute), value, kernel.handle, device_.id()),
+      kernel.name);
+  if (attribute == CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)
+    kernel.was_given_cluster_size = value != 0;
+  kernel.forget_limits();
 }
 
 int KernelAttributes::query(int attribute) const {

@@ -21,10 +21,9 @@ template <class Query>
 int ask_about_clusters(const Query& query, const Kernel& kernel, const LaunchConfig& config,
                        const Stream& stream) {
   const detail::StreamScope on{stream};
-  const detail::NativeLaunch native{config, on.handle};
+  const detail::NativeLaunch native{detail::state_of(kernel), config, *on.context, on.handle};
   int answer = 0;
-  query(&answer, detail::state_of(kernel).function_in(*on.context, config.shmem_size),
-        &native.config);
+  query(&answer, native.function, &native.config);
   return answer;
 }
 
@@ -75,7 +74,11 @@ BlockSizeSuggestion KernelOccupancy::max_potential_block_size(
 
 std::size_t KernelOccupancy::available_dynamic_shared_memory_per_block(
     int blocks_per_multiprocessor, int block_size) const {
-  const FunctionScope on{kernel_, device_, 0};
+  // The driver answers within what the kernel has been opted into.
+  const FunctionScope on{
+      kernel_, device_,
+      static_cast<std::size_t>(device_.properties().max_shared_memory_per_block_optin() -
+                               kernel_.attributes(device_).shared_size_bytes())};
   std::size_t bytes = 0;
   on.scope.cuda.cuOccupancyAvailableDynamicSMemPerBlock(&bytes, on.function,
                                                         blocks_per_multiprocessor, block_size);

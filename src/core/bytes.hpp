@@ -34,7 +34,11 @@ class ByteWriter {
 class ByteReader {
  public:
   /// `what` names the bytes in errors.
-  ByteReader(std::string_view bytes, std::string_view what) : rest_(bytes), what_(what) {}
+  ByteReader(std::string_view bytes, std::string_view what, std::uint32_t version = 1)
+      : rest_(bytes), what_(what), version_(version) {}
+
+  /// Of the format in which they were written.
+  std::uint32_t version() const { return version_; }
 
   std::string_view take(std::uint64_t size) {
     if (size > rest_.size()) refuse("a field runs past its end");
@@ -80,6 +84,7 @@ class ByteReader {
  private:
   std::string_view rest_;
   std::string_view what_;
+  std::uint32_t version_;
 };
 
 }  // namespace cupola::detail

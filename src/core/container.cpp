@@ -1,8 +1,9 @@
 #include "core/container.hpp"
 
-#include <cstddef>
+#include <fcntl.h>
+#include <sys/mman.h>
 
-#include "core/hash.hpp"
+#include <cstddef>
 
 namespace cupola::detail {
 namespace {
@@ -17,7 +18,7 @@ struct ContainerHeader {
   std::uint32_t version;
   std::uint64_t payload_size;
 };
-static_assert(sizeof(ContainerHeader) == 40);
+static_assert(sizeof(ContainerHeader) == kContainerHeaderSize);
 constexpr std::size_t kChecksummedFrom = offsetof(ContainerHeader, tag);
 
 ContainerHeader checked_header(const ContainerFormat& format, std::string_view bytes,
@@ -53,6 +54,18 @@ void check_size(const ContainerHeader& header, std::uint64_t actual, std::string
   }
 }
 
+/// Without its checksum.
+ContainerHeader new_header(const ContainerFormat& format, std::uint64_t payload_size) {
+  if (payload_size > format.largest_payload) {
+    fail<ValueError>("{} bytes are over the limit of {} for a {}", payload_size,
+                     format.largest_payload, format.name);
+  }
+  ContainerHeader header{.version = format.version, .payload_size = payload_size};
+  kContainerMagic.copy(header.magic, sizeof header.magic);
+  format.tag.copy(header.tag, sizeof header.tag);
+  return header;
+}
+
 }  // namespace
 
 ByteWriter begin_container(std::size_t expected_size) {
@@ -64,17 +77,24 @@ ByteWriter begin_container(std::size_t expected_size) {
 
 std::string seal_container(const ContainerFormat& format, ByteWriter writer) {
   std::string& bytes = writer.bytes;
-  ContainerHeader header{.version = format.version, .payload_size = bytes.size() - sizeof header};
-  if (header.payload_size > format.largest_payload) {
-    fail<ValueError>("{} bytes are over the limit of {} for a {}", header.payload_size,
-                     format.largest_payload, format.name);
-  }
-  kContainerMagic.copy(header.magic, sizeof header.magic);
-  format.tag.copy(header.tag, sizeof header.tag);
+  ContainerHeader header = new_header(format, bytes.size() - sizeof header);
   std::memcpy(bytes.data(), &header, sizeof header);
   header.checksum = digest_of(std::string_view{bytes}.substr(kChecksummedFrom));
   std::memcpy(bytes.data(), &header, sizeof header);
   return std::move(bytes);
+}
+
+ContainerSealer::ContainerSealer(const ContainerFormat& format, std::uint64_t payload_size) {
+  const ContainerHeader header = new_header(format, payload_size);
+  header_.assign(reinterpret_cast<const char*>(&header), sizeof header);
+  add(std::string_view{header_}.substr(kChecksummedFrom));
+}
+
+std::string ContainerSealer::header() const {
+  std::string header = header_;
+  std::memcpy(&header[offsetof(ContainerHeader, checksum)], hasher_.digest().data(),
+              sizeof(Digest));
+  return header;
 }
 
 bool is_container(std::string_view bytes) { return bytes.starts_with(kContainerMagic); }
@@ -91,7 +111,7 @@ ByteReader open_container(const ContainerFormat& format, std::string_view bytes,
   if (digest_of(bytes.substr(kChecksummedFrom)) != header.checksum) {
     fail<FormatError>("{} is damaged: its checksum does not match", what);
   }
-  return {bytes.substr(sizeof header), what};
+  return {bytes.substr(sizeof header), what, header.version};
 }
 
 std::string read_container(const ContainerFormat& format, const Descriptor& file,
@@ -108,6 +128,22 @@ std::string read_container(const ContainerFormat& format, const Descriptor& file
   }
   file.read_into(bytes, sizeof header + header.payload_size - bytes.size() + (size ? 0 : 1));
   return bytes;
+}
+
+MappedContainer::MappedContainer(const ContainerFormat& format, const std::filesystem::path& path) {
+  const auto file = Descriptor::open(path, O_RDONLY);
+  const std::size_t size = file.size().value_or(0);
+  if (size == 0) {
+    read_ = read_container(format, file, path.native());
+    return;
+  }
+  void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  if (start == MAP_FAILED) fail_with_errno("map", path.native());
+  mapped_ = {static_cast<const char*>(start), size};
+}
+
+MappedContainer::~MappedContainer() {
+  if (!mapped_.empty()) ::munmap(const_cast<char*>(mapped_.data()), mapped_.size());
 }
 
 }  // namespace cupola::detail

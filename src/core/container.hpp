@@ -6,6 +6,7 @@
 
 #include "core/bytes.hpp"
 #include "core/descriptor.hpp"
+#include "core/hash.hpp"
 
 /// The envelope of everything Cupola stores; docs/formats.md has its layout.
 namespace cupola::detail {
@@ -24,6 +25,20 @@ struct ContainerFormat {
 ByteWriter begin_container(std::size_t expected_size = 0);
 std::string seal_container(const ContainerFormat& format, ByteWriter writer);
 
+constexpr std::size_t kContainerHeaderSize = 40;
+
+/// Makes the header for a payload that is too large to be held whole.
+class ContainerSealer {
+ public:
+  ContainerSealer(const ContainerFormat& format, std::uint64_t payload_size);
+  void add(std::string_view piece) { hasher_.add(piece); }
+  std::string header() const;
+
+ private:
+  std::string header_;
+  Hasher hasher_;
+};
+
 /// Whether `bytes` start as any container does, or as one of `format`.
 bool is_container(std::string_view bytes);
 bool is_container(std::string_view bytes, const ContainerFormat& format);
@@ -35,5 +50,19 @@ ByteReader open_container(const ContainerFormat& format, std::string_view bytes,
 /// Reads a file for `open_container`, checking its header before the rest is touched.
 std::string read_container(const ContainerFormat& format, const Descriptor& file,
                            std::string_view what);
+
+/// A file's bytes for `open_container`. They are mapped, unless it is a pipe.
+class MappedContainer {
+ public:
+  MappedContainer(const ContainerFormat& format, const std::filesystem::path& path);
+  MappedContainer(const MappedContainer&) = delete;
+  ~MappedContainer();
+
+  std::string_view bytes() const { return mapped_.empty() ? read_ : mapped_; }
+
+ private:
+  std::string_view mapped_;
+  std::string read_;
+};
 
 }  // namespace cupola::detail

@@ -98,6 +98,12 @@ void StagedFile::append(std::string_view bytes) {
   detail::write_all(descriptor_, bytes, path_.native());
 }
 
+void StagedFile::rewrite_start(std::string_view bytes) {
+  if (::lseek(descriptor_, 0, SEEK_SET) != 0) detail::fail_with_errno("write", path_.native());
+  append(bytes);
+  ::lseek(descriptor_, 0, SEEK_END);
+}
+
 void StagedFile::commit() {
   if (temporary_.empty()) return;
   if (::fsync(descriptor_) != 0 || ::rename(temporary_.c_str(), path_.c_str()) != 0) {

@@ -7,10 +7,32 @@
 
 namespace cupola::detail {
 
-Digest digest_of(std::string_view bytes) noexcept {
+namespace {
+
+Digest canonical_digest(XXH128_hash_t hash) {
   XXH128_canonical_t canonical;
-  XXH128_canonicalFromHash(&canonical, XXH3_128bits(bytes.data(), bytes.size()));
+  XXH128_canonicalFromHash(&canonical, hash);
   return std::bit_cast<Digest>(canonical);
+}
+
+}  // namespace
+
+Digest digest_of(std::string_view bytes) noexcept {
+  return canonical_digest(XXH3_128bits(bytes.data(), bytes.size()));
+}
+
+struct Hasher::State {
+  XXH3_state_t native;
+};
+
+Hasher::Hasher() : state_(std::make_shared<State>()) { XXH3_128bits_reset(&state_->native); }
+
+void Hasher::add(std::string_view piece) noexcept {
+  XXH3_128bits_update(&state_->native, piece.data(), piece.size());
+}
+
+Digest Hasher::digest() const noexcept {
+  return canonical_digest(XXH3_128bits_digest(&state_->native));
 }
 
 std::string to_hex(const Digest& digest) {

@@ -15,14 +15,14 @@ struct CaptureListeners {
   std::unordered_map<CUgraph, std::weak_ptr<CaptureListener>> by_graph;
 };
 
+}  // namespace
+
 std::shared_ptr<CaptureListener> listener_of(CUgraph graph) {
   auto& listeners = immortal<CaptureListeners>();
   const std::lock_guard lock{listeners.mutex};
   const auto found = listeners.by_graph.find(graph);
   return found == listeners.by_graph.end() ? nullptr : found->second.lock();
 }
-
-}  // namespace
 
 void listen_to_capture(CUgraph graph, std::weak_ptr<CaptureListener> listener) {
   auto& listeners = immortal<CaptureListeners>();
@@ -44,7 +44,7 @@ CapturePoint capture_point(const StreamScope& stream) {
   CapturePoint point;
   const CUgraphNode* nodes = nullptr;
   std::size_t count = 0;
-  stream.cuda.cuStreamGetCaptureInfo(stream.handle, &point.status, nullptr, &point.graph, &nodes,
+  stream.cuda.cuStreamGetCaptureInfo(stream.handle, &point.status, &point.id, &point.graph, &nodes,
                                      &point.edges, &count);
   if (point.status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return {.status = point.status};
   point.after = {nodes, count};
@@ -55,21 +55,6 @@ void require_own_capture(const StreamScope& stream, std::string_view input) {
   if (!stream.is_capturing() || !listener_of(capture_point(stream).graph)) {
     fail<ValueError>("the input '{}' has no value here: use it in a node, or on a GraphBuilder",
                      input);
-  }
-}
-
-void note_captured(const StreamScope& stream, const std::any& operation) {
-  try {
-    const CapturePoint point = capture_point(stream);
-    if (!point.graph) return;
-    if (const auto listener = listener_of(point.graph); listener && point.after.size() == 1) {
-      listener->adopt(point.graph, point.after[0], stream.context, operation);
-    } else {
-      attach_to_graph(point.graph, std::make_unique<Held<std::any>>(operation));
-    }
-  } catch (...) {
-    attach_or_leak([&] { return capture_point(stream).graph; }, operation);
-    throw;
   }
 }
 
@@ -87,11 +72,11 @@ CUuserObject attach_to_graph(CUgraph graph, std::unique_ptr<Releasable> held) {
   return object;
 }
 
-void attach_or_leak(const std::function<CUgraph()>& graph, const std::any& used) noexcept {
+void attach_or_leak(const std::function<CUgraph()>& graph, const Owner& used) noexcept {
   try {
-    attach_to_graph(graph(), std::make_unique<Held<std::any>>(used));
+    attach_to_graph(graph(), std::make_unique<Held<Owner>>(used));
   } catch (...) {
-    static_cast<void>(new (std::nothrow) std::any(used));
+    static_cast<void>(new (std::nothrow) Owner(used));
   }
 }
 

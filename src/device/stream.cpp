@@ -2,6 +2,7 @@
 
 #include "core/failure.hpp"
 #include "core/immortal.hpp"
+#include "device/capture.hpp"
 #include "device/stream_state.hpp"
 #include "device/waiting.hpp"
 
@@ -75,12 +76,30 @@ using detail::StreamScope;
 
 namespace {
 
-void record_on(const StreamScope& stream, detail::EventState& marker) {
-  if (stream.state.may_capture.load(std::memory_order_relaxed)) {
+[[gnu::noinline]] void capture_timing(const Stream& stream, const StreamScope& on,
+                                      const Event& event) {
+  const detail::CapturePoint point = capture_point(on);
+  if (!point.graph) throw StateError("the capture has been invalidated");
+  if (const auto listener = detail::listener_of(point.graph)) {
+    listener->append(on, event);
+  } else {
+    detail::attach_to_graph(point.graph, std::make_unique<detail::Held<Event>>(event));
+    on.cuda.cuEventRecordWithFlags(state_of(event).handle, on.handle, CU_EVENT_RECORD_EXTERNAL);
+  }
+  using Captured = detail::EventState::Captured;
+  state_of(event).captured =
+      std::make_unique<Captured>(Captured{stream.record(), stream, point.id});
+}
+
+void record_on(const Stream& stream, const StreamScope& on, const Event& event) {
+  detail::EventState& marker = state_of(event);
+  detail::require_live(*marker.context);
+  if (on.state.may_capture.load(std::memory_order_relaxed)) {
     marker.may_capture.store(true, std::memory_order_relaxed);
   }
-  detail::require_live(*marker.context);
-  stream.cuda.cuEventRecord(marker.handle, stream.handle);
+  if (marker.options.timing_enabled && on.is_capturing()) return capture_timing(stream, on, event);
+  on.cuda.cuEventRecord(marker.handle, on.handle);
+  if (marker.captured) marker.captured.reset();
 }
 
 }  // namespace
@@ -187,8 +206,9 @@ Event Stream::record(EventOptions options) const {
   marker->handle = is_plain ? take_spare_event(*stream.context) : nullptr;
   marker->is_owned = marker->handle != nullptr;
   if (!marker->handle) create_event(*marker, options);
-  record_on(stream, *marker);
-  return detail::Access::wrap<Event>(std::move(marker));
+  Event event = detail::Access::wrap<Event>(std::move(marker));
+  record_on(*this, stream, event);
+  return event;
 }
 
 void Stream::record(const Event& event) const {
@@ -198,11 +218,15 @@ void Stream::record(const Event& event) const {
     detail::fail<ValueError>("an event of device {} cannot be recorded on a stream of device {}",
                              marker.context->device, stream.context->device);
   }
-  record_on(stream, marker);
+  record_on(*this, stream, event);
 }
 
 void Stream::wait(const Event& event) const {
   const detail::EventState& marker = state_of(event);
+  if (const auto& captured = marker.captured;
+      captured && capture_point(StreamScope{captured->stream}).id == captured->capture_id) {
+    return wait(captured->plain);
+  }
   const StreamScope stream{*this};
   detail::require_live(*marker.context);
   if (marker.may_capture) stream.state.may_capture = true;

@@ -51,6 +51,15 @@ struct EventState final : Releasable {
   Owner owner;
   /// Whether waiting for it could draw a stream into a capture.
   std::atomic<bool> may_capture{false};
+
+  /// In a capture a timing event becomes a node, which gives streams nothing to wait for. While
+  /// that capture lasts, they wait for `plain` instead.
+  struct Captured {
+    Event plain;
+    Stream stream;
+    std::uint64_t capture_id;
+  };
+  std::unique_ptr<Captured> captured;
 };
 
 /// Gives `event` a new handle in the current context.

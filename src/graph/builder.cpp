@@ -94,17 +94,13 @@ BuilderState& building(const GraphBuilder& builder) {
   return open_builder(builder);
 }
 
-/// Has `add` make a node after the captured work, and later work follow that node.
-template <class Add>
-GraphNode append_to_capture(const GraphBuilder& builder, Add add) {
+GraphNode append_to_capture(
+    const GraphBuilder& builder,
+    const std::function<detail::NodeRecord&(const detail::Placement&)>& add) {
   const BuilderState& state = building(builder);
-  const detail::StreamScope on{state.stream};
-  const detail::CapturePoint point = capture_point(on);
-  detail::NodeRecord& node = add(
-      detail::Placement{detail::state_of(*state.definition), point.after, point.edges, on.context});
-  on.cuda.cuStreamUpdateCaptureDependencies(on.handle, &node.handle, nullptr, 1,
-                                            CU_STREAM_SET_CAPTURE_DEPENDENCIES);
-  return wrap(*state.definition, node);
+  return wrap(*state.definition,
+              detail::append_to_capture(detail::StreamScope{state.stream},
+                                        detail::state_of(*state.definition), add));
 }
 
 GraphBuilder dependent_builder(const GraphBuilder& parent, Role role,

@@ -34,6 +34,15 @@ GraphDefinition::GraphDefinition() : GraphDefinition(detail::make_tree(nullptr, 
 GraphDefinition::GraphDefinition(Device device)
     : GraphDefinition(detail::make_tree(nullptr, detail::primary_context(device.id()))) {}
 
+GraphDefinition GraphDefinition::borrow(CUgraph_st* handle, Owner owner) {
+  if (!handle) throw ValueError("cannot borrow a null graph");
+  GraphDefinition view = detail::make_tree(handle, nullptr);
+  detail::GraphTree& tree = *state_of(view).tree;
+  tree.must_not_destroy = tree.is_exposed = true;
+  tree.lender = std::move(owner);
+  return view;
+}
+
 GraphNode GraphDefinition::add(NodeParams params, std::span<const GraphNode> after) const {
   GraphRecord& graph = valid(state_of(*this));
   return wrap(

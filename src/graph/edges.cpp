@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "core/failure.hpp"
@@ -12,6 +13,33 @@ using detail::state_of;
 using detail::TreeLock;
 
 namespace {
+
+/// By `EdgeKind`.
+constexpr std::array<CUgraphEdgeData, 4> kEdgeData{{
+    {},
+    {CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 0, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC},
+    {CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER, 0, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC},
+    {CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER, 0, CU_GRAPH_DEPENDENCY_TYPE_DEFAULT},
+}};
+
+EdgeKind kind_of_edge(const CUgraphEdgeData& data) {
+  if (data.from_port == CU_GRAPH_KERNEL_NODE_PORT_DEFAULT) return EdgeKind::Completion;
+  if (data.from_port == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC) return EdgeKind::Programmatic;
+  return data.type == CU_GRAPH_DEPENDENCY_TYPE_DEFAULT ? EdgeKind::LaunchCompletion
+                                                       : EdgeKind::ProgrammaticAtStart;
+}
+
+void check_special_edge(const GraphEdge& edge, const std::optional<CUgraphEdgeData>& existing) {
+  for (const GraphNode& end : {edge.from, edge.to}) {
+    if (end.type() != NodeType::Kernel)
+      detail::fail<ValueError>("an edge of this kind joins two kernels, and {} is none",
+                               end.describe());
+  }
+  if (existing && kind_of_edge(*existing) != edge.kind) {
+    detail::fail<ValueError>("{} already follows {} by another kind of edge: remove that first",
+                             edge.to.describe(), edge.from.describe());
+  }
+}
 
 struct Neighbours {
   std::vector<CUgraphNode> nodes;
@@ -70,10 +98,11 @@ void change_edges(GraphRecord& graph, std::span<const GraphEdge> edges, bool is_
                   {ErrorDomain::Driver, CUDA_ERROR_INVALID_VALUE});
     }
     const auto existing = find_edge(ends.first, ends.second);
+    if (is_adding && edge.kind != EdgeKind::Completion) check_special_edge(edge, existing);
     if (existing.has_value() == is_adding || !seen.insert(ends).second) continue;
     from.push_back(ends.first);
     to.push_back(ends.second);
-    data.push_back(existing.value_or(CUgraphEdgeData{}));
+    data.push_back(existing.value_or(kEdgeData.at(static_cast<std::size_t>(edge.kind))));
   }
   if (from.empty()) return;
   const auto& change = is_adding ? detail::driver().cuGraphAddDependencies
@@ -89,9 +118,17 @@ std::vector<GraphEdge> GraphDefinition::edges() const {
   const TreeLock lock{*graph.tree};
   std::vector<GraphEdge> all;
   for (const detail::EdgeRecord& edge : edges_of(graph)) {
-    all.push_back({wrap(*this, *edge.from), wrap(*this, *edge.to)});
+    all.push_back({wrap(*this, *edge.from), wrap(*this, *edge.to), kind_of_edge(edge.data)});
   }
   return all;
+}
+
+std::optional<EdgeKind> GraphDefinition::edge_kind(const GraphNode& from,
+                                                   const GraphNode& to) const {
+  GraphRecord& graph = state_of(*this);
+  const TreeLock lock{*graph.tree};
+  const auto data = find_edge(detail::handle_in(graph, from), detail::handle_in(graph, to));
+  return data ? std::optional{kind_of_edge(*data)} : std::nullopt;
 }
 
 void GraphDefinition::add_edges(std::span<const GraphEdge> edges) const {

@@ -3,25 +3,13 @@
 #include <algorithm>
 
 #include "core/failure.hpp"
+#include "device/stream_state.hpp"
+#include "graph/nodes/adding.hpp"
 #include "graph/nodes/node_kinds.hpp"
 #include "memory/buffer_state.hpp"
 
 namespace cupola::detail {
 namespace {
-
-NodeParams params_of_captured(const std::any& operation) {
-  if (const auto* copy = std::any_cast<CapturedCopy>(&operation)) {
-    return node::Memcpy{copy->destination, copy->source, copy->source.size()};
-  }
-  if (const auto* fill = std::any_cast<CapturedFill>(&operation)) {
-    return node::Memset{.dst = fill->destination,
-                        .value = fill->value,
-                        .element_size = fill->element_size,
-                        .width = fill->destination.size() / fill->element_size,
-                        .value_input = fill->value_input};
-  }
-  return std::any_cast<const KernelCall&>(operation);
-}
 
 std::vector<CUgraphNode> handles_of(GraphRecord& graph) {
   // Given too short an array, the driver reports what it copied and not the total.
@@ -54,7 +42,9 @@ Bundle exchange_params(NodeRecord& node, Bundle params) {
 
 void bury_alone(TreeLock& lock, NodeRecord& node) {
   node.handle = nullptr;
-  lock.drop(exchange_params(node, std::make_shared<NodeParams>(without_resources(*node.params))));
+  const auto bare = std::make_shared<NodeParams>(*node.params);
+  drop_resources(*bare);
+  lock.drop(exchange_params(node, bare));
 }
 
 }  // namespace
@@ -84,15 +74,38 @@ bool GraphTree::free() {
   return true;
 }
 
-void GraphTree::adopt(CUgraph graph, CUgraphNode node, const ContextPointer& node_context,
-                      const std::any& operation) {
-  const Bundle params = std::make_shared<NodeParams>(params_of_captured(operation));
-  const TreeLock lock{*this};
+GraphRecord* GraphTree::find_graph(CUgraph handle) {
   // The newest graph is nearly always the one being captured.
-  const auto record =
-      std::find_if(graphs.rbegin(), graphs.rend(),
-                   [graph](const GraphRecord& each) { return each.handle == graph; });
-  if (record != graphs.rend()) enter_node(*record, node, params, node_context);
+  const auto found =
+      std::ranges::find(graphs.rbegin(), graphs.rend(), handle, &GraphRecord::handle);
+  return found == graphs.rend() ? nullptr : &*found;
+}
+
+void GraphTree::enter(const CapturedNode& node, NodeParams params) {
+  const Bundle bundle = std::make_shared<NodeParams>(std::move(params));
+  const TreeLock lock{*this};
+  if (GraphRecord* graph = find_graph(node.graph))
+    enter_node(*graph, node.handle, bundle, node.context);
+}
+
+void GraphTree::append_node(const StreamScope& stream, NodeParams params) {
+  GraphRecord* graph = nullptr;
+  {
+    const TreeLock lock{*this};
+    graph = find_graph(capture_point(stream).graph);
+  }
+  if (!graph) throw StateError("the capture has failed, and its graph is gone");
+  append_to_capture(stream, *graph, [&](const Placement& where) -> NodeRecord& {
+    return add_node(where, std::move(params));
+  });
+}
+
+void GraphTree::append(const StreamScope& stream, HostCallback callback) {
+  append_node(stream, node::Callback{std::move(callback)});
+}
+
+void GraphTree::append(const StreamScope& stream, const Event& recorded) {
+  append_node(stream, node::EventRecord{recorded});
 }
 
 GraphRecord& GraphTree::add_graph(CUgraph handle, NodeRecord* owner) {
@@ -158,9 +171,24 @@ void replace_params(TreeLock& lock, NodeRecord& node, Bundle params) {
 }
 
 void attach_params(NodeRecord& node) {
-  if (node.user_object || !may_hold_resources(node.type)) return;
+  if (node.user_object || !kind_of(node.type).is_updatable) return;
   node.user_object =
       attach_to_graph(node.graph->handle, std::make_unique<Held<Bundle>>(node.params));
+}
+
+NodeRecord& record_of(GraphRecord& graph, CUgraphNode handle) {
+  if (const auto known = graph.nodes().find(handle); known != graph.nodes().end())
+    return *known->second;
+
+  const ContextPointer context = graph.tree->context_for_new_node();
+  const ContextScope scope{*context};
+  const Bundle params = std::make_shared<NodeParams>(read_params(handle, context));
+  CUgraph child = nullptr;
+  if (type_of(*params) == NodeType::ChildGraph)
+    scope.cuda.cuGraphChildGraphNodeGetGraph(handle, &child);
+  NodeRecord& node = enter_node(graph, handle, params, context);
+  if (child) graph.tree->add_graph(child, &node);
+  return node;
 }
 
 std::vector<NodeRecord*> nodes_of(GraphRecord& graph) {

@@ -61,8 +61,11 @@ struct GraphRecord {
 struct GraphTree final : Releasable, CaptureListener {
   bool free() override;
   std::string describe() const override { return "a graph"; }
-  void adopt(CUgraph graph, CUgraphNode node, const ContextPointer& context,
-             const std::any& operation) override;
+  void adopt(const CapturedNode& node, const KernelCall& call) override { enter(node, call); }
+  void adopt(const CapturedNode& node, const Memcpy& copy) override { enter(node, copy); }
+  void adopt(const CapturedNode& node, const Memset& fill) override { enter(node, fill); }
+  void append(const StreamScope& stream, HostCallback callback) override;
+  void append(const StreamScope& stream, const Event& recorded) override;
 
   GraphRecord& add_graph(CUgraph handle, NodeRecord* owner);
   /// The context of a node that is made now.
@@ -85,8 +88,14 @@ struct GraphTree final : Releasable, CaptureListener {
   bool may_use_inputs = false;
   /// Whether the root is the driver's, or cannot safely be destroyed.
   bool must_not_destroy = false;
+  /// Keeps a borrowed root alive.
+  Owner lender;
 
  private:
+  void enter(const CapturedNode& node, NodeParams params);
+  GraphRecord* find_graph(CUgraph handle);
+  void append_node(const StreamScope& stream, NodeParams params);
+
   static inline std::atomic<std::uint64_t> last_id{0};
 };
 

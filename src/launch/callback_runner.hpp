@@ -13,6 +13,11 @@ void run_host_callback(const Callback& callback) noexcept {
   run_callback("a host callback", callback);
 }
 
+/// What the driver calls for a graph's `HostCallback`, which the graph keeps.
+inline void run_kept_callback(void* callback) noexcept {
+  run_host_callback(*static_cast<HostCallback*>(callback));
+}
+
 class StreamScope;
 
 /// Has it run once in the stream's order, and released afterwards, or when the context faults.

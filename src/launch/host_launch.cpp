@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/failure.hpp"
+#include "device/capture.hpp"
 #include "device/stream_state.hpp"
 #include "launch/callback_runner.hpp"
 #include "memory/buffer_state.hpp"
@@ -16,9 +17,18 @@ void on_stream_for_callback(const Stream& stream, const Enqueue& enqueue) {
   if (detail::exiting) throw StateError("the process is exiting, and runs no more callbacks");
   detail::safe_point();
   const detail::StreamScope on{stream, detail::ContextNeed::ForDefaultStreams};
-  // A graph would run it again and again, and this one is destroyed after one run.
-  on.refuse_capture("use host_launch");
   enqueue(on);
+}
+
+void capture_callback(const detail::StreamScope& on, HostCallback callback) {
+  CUgraph graph = capture_point(on).graph;
+  if (!graph) throw StateError("the capture has been invalidated");
+  if (const auto listener = detail::listener_of(graph))
+    return listener->append(on, std::move(callback));
+  auto held = std::make_unique<detail::Held<HostCallback>>(std::move(callback));
+  HostCallback* kept = &held->value;
+  detail::attach_to_graph(graph, std::move(held));
+  on.cuda.cuLaunchHostFunc(on.handle, detail::run_kept_callback, kept);
 }
 
 }  // namespace
@@ -46,8 +56,10 @@ HostFunction::HostFunction(void (*function)(void*), std::span<const std::byte> u
 
 void host_launch(const Stream& stream, HostCallback callback) {
   if (!callback) throw ValueError("host_launch needs something to call");
-  on_stream_for_callback(stream,
-                         [&](const auto& on) { enqueue_callback(on, std::move(callback)); });
+  on_stream_for_callback(stream, [&](const auto& on) {
+    if (on.is_capturing()) return capture_callback(on, std::move(callback));
+    enqueue_callback(on, std::move(callback));
+  });
 }
 
 void WordCallback::launch(const Stream& stream) const {

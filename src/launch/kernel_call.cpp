@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "code/code_state.hpp"
+#include "core/failure.hpp"
 #include "launch/packing.hpp"
 #include "launch/view_arguments.hpp"
 #include "memory/kernel_resource_state.hpp"
@@ -65,6 +66,13 @@ KernelCall::KernelCall(const LaunchConfig& launch_config, Kernel kernel, Argumen
       references_.push_back({i, {}});
     }
   }
+}
+
+std::span<const std::byte> KernelCall::argument(std::size_t index) const {
+  const std::vector<Parameter>& parameters = kernel_.signature().parameters;
+  if (index >= parameters.size())
+    detail::fail<ValueError>("{} has no argument at index {}", kernel_.name(), index);
+  return block().subspan(parameters[index].offset, parameters[index].size);
 }
 
 }  // namespace cupola

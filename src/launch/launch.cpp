@@ -16,10 +16,9 @@ namespace {
 
 [[gnu::always_inline]] inline void queue_kernel(const StreamScope& on, const LaunchConfig& config,
                                                 const Kernel& kernel, void** arguments) {
-  CUfunction function = state_of(kernel).function_in(*on.context, config.shmem_size);
-  const NativeLaunch native{config, on.handle};
+  const NativeLaunch native{state_of(kernel), config, *on.context, on.handle};
   const auto& call = on.cuda.cuLaunchKernelEx;
-  const CUresult status = call.attempt(&native.config, function, arguments, nullptr);
+  const CUresult status = call.attempt(&native.config, native.function, arguments, nullptr);
   if (status != CUDA_SUCCESS) [[unlikely]] {
     fail_launch(status, call.name, kernel, config, on.context->device);
   }
@@ -77,7 +76,11 @@ namespace {
   std::optional<ContextScope> scope;
   if (order.is_captured()) scope.emplace(*on.context);
   queue_kernel(on, config, kernel, packed.pointers);
-  if (scope) note_captured(on, KernelCall{config, kernel, arguments});
+  if (scope) {
+    KernelCall call{config, kernel, arguments};
+    prepare_config(call.config, state_of(kernel), *on.context);
+    note_captured(on, call);
+  }
   order.finish();
 }
 

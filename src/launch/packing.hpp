@@ -44,8 +44,7 @@ std::vector<std::byte> pack_block(const Signature& signature, std::string_view k
 /// The graph input that a checked argument is, or is a slice of; null for anything else.
 inline const SymbolState* input_in(const Argument& argument) {
   if (argument.kind == Argument::Kind::Buffer) {
-    BufferState& buffer = state_of(*static_cast<const Buffer*>(argument.data));
-    return is_input_address(buffer.address) ? buffer.root().input.get() : nullptr;
+    return state_of(*static_cast<const Buffer*>(argument.data)).input.get();
   }
   if (argument.kind != Argument::Kind::Symbol) return nullptr;
   const SymbolState& symbol = state_of(*static_cast<const Symbol*>(argument.data));
@@ -112,7 +111,7 @@ class PackedArguments {
       return nullptr;
     }
     const auto& buffer = *static_cast<const Buffer*>(from.data);
-    if (buffer.is_closed() || is_input_address(state_of(buffer).resident_address())) return nullptr;
+    if (buffer.is_closed() || state_of(buffer).resident_address() == 0) return nullptr;
     return &state_of(buffer).address;
   }
 

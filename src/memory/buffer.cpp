@@ -1,4 +1,5 @@
 #include <array>
+#include <tuple>
 
 #include <cupola/memory/pool_memory_resource.hpp>
 
@@ -150,7 +151,6 @@ Buffer retained_by_graph(const Buffer& buffer) {
 }
 
 PointerFacts pointer_facts(std::uintptr_t address) {
-  if (is_input_address(address)) return {.is_known = true};
   unsigned type = 0;
   unsigned is_managed = 0;
   int device = -1;
@@ -166,6 +166,15 @@ PointerFacts pointer_facts(std::uintptr_t address) {
 
 using detail::pointer_facts;
 using detail::state_of;
+
+namespace {
+
+detail::PointerFacts facts_of(const Buffer& buffer) {
+  return buffer.is_input() ? detail::PointerFacts{.is_known = true}
+                           : pointer_facts(buffer.handle());
+}
+
+}  // namespace
 
 Buffer::Buffer(std::size_t size, const Stream& stream)
     : Buffer(default_memory_resource(stream.device())->allocate(size, stream)) {}
@@ -190,7 +199,24 @@ Buffer Buffer::adopt(std::uintptr_t address, std::size_t size,
   return buffer;
 }
 
-std::uintptr_t Buffer::handle() const noexcept { return state_ ? state_->address : 0; }
+std::uintptr_t Buffer::handle() const {
+  if (is_input()) {
+    detail::fail<ValueError>("{} has no address until a launch binds it: pass it, or a slice of it",
+                             state_->input->describe());
+  }
+  return state_ ? state_->address : 0;
+}
+
+bool Buffer::is_input() const noexcept { return state_ && state_->input; }
+
+bool Buffer::operator==(const Buffer& other) const noexcept {
+  const auto place = [](const auto& state) {
+    return state
+               ? std::tuple{state->address, state->size, state->input.get(), state->input_offset}
+               : std::tuple<std::uintptr_t, std::size_t, const detail::SymbolState*, std::size_t>{};
+  };
+  return place(state_) == place(other.state_);
+}
 
 std::size_t Buffer::size() const noexcept { return state_ ? state_->size : 0; }
 
@@ -202,25 +228,25 @@ Owner Buffer::owner() const { return state_of(*this).root().owner; }
 
 bool Buffer::is_device_accessible() const {
   const auto resource = memory_resource();
-  return resource ? resource->is_device_accessible() : pointer_facts(handle()).is_known;
+  return resource ? resource->is_device_accessible() : facts_of(*this).is_known;
 }
 
 bool Buffer::is_host_accessible() const {
   if (const auto resource = memory_resource()) return resource->is_host_accessible();
-  const detail::PointerFacts facts = pointer_facts(handle());
+  const detail::PointerFacts facts = facts_of(*this);
   return facts.is_host || facts.is_managed;
 }
 
 bool Buffer::is_managed() const {
   const auto resource = memory_resource();
-  return (resource && resource->is_managed()) || pointer_facts(handle()).is_managed;
+  return (resource && resource->is_managed()) || facts_of(*this).is_managed;
 }
 
 bool Buffer::is_mapped() const noexcept { return state_ && state_->root().is_mapped; }
 
 int Buffer::device_id() const {
   const auto resource = memory_resource();
-  return resource ? resource->device_id() : pointer_facts(handle()).device;
+  return resource ? resource->device_id() : facts_of(*this).device;
 }
 
 Buffer Buffer::slice(std::size_t offset, std::size_t size) const {
@@ -229,7 +255,11 @@ Buffer Buffer::slice(std::size_t offset, std::size_t size) const {
     detail::fail<ValueError>("{} bytes from offset {} do not lie within a buffer of {} bytes", size,
                              offset, state.size);
   }
-  Buffer part = borrow(state.address + offset, size);
+  Buffer part = borrow(state.input ? 0 : state.address + offset, size);
+  if (state.input) {
+    part.state_->input = state.input;
+    part.state_->input_offset = state.input_offset + offset;
+  }
   part.state_->whole = state.whole ? state.whole : state_;
   part.state_->is_parked = state.is_parked;
   return part;

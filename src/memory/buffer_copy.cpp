@@ -1,5 +1,7 @@
 #include <cstring>
 
+#include <cupola/memory/operations.hpp>
+
 #include "core/failure.hpp"
 #include "device/capture.hpp"
 #include "device/stream_state.hpp"
@@ -40,7 +42,7 @@ Buffer allocate_like(const Buffer& buffer, const Stream& stream) {
 void fill_with(const Buffer& buffer, std::uint32_t value, unsigned width, const ScalarInput* input,
                const Stream& stream) {
   const detail::BufferState& state = state_of(buffer);
-  if (state.size % width != 0 || state.address % width != 0) {
+  if (state.size % width != 0 || (state.address + state.input_offset) % width != 0) {
     detail::fail<ValueError>("the buffer's size ({}) and address must be divisible by {}",
                              state.size, width);
   }
@@ -55,8 +57,11 @@ void fill_with(const Buffer& buffer, std::uint32_t value, unsigned width, const 
   if (width == 2) on.cuda.cuMemsetD16Async(address, value, count, on.handle);
   if (width == 4) on.cuda.cuMemsetD32Async(address, value, count, on.handle);
   if (on.is_capturing()) {
-    note_captured(on, detail::CapturedFill{retained_by_graph(buffer), value, width,
-                                           input ? std::optional{*input} : std::nullopt});
+    detail::note_captured(on, Memset{.dst = retained_by_graph(buffer),
+                                     .value = value,
+                                     .element_size = width,
+                                     .width = count,
+                                     .value_input = input ? std::optional{*input} : std::nullopt});
   }
   order.finish();
 }
@@ -64,7 +69,7 @@ void fill_with(const Buffer& buffer, std::uint32_t value, unsigned width, const 
 }  // namespace
 
 std::uintptr_t detail::address_on(const StreamScope& on, const Buffer& buffer) {
-  if (!is_input_address(buffer.handle())) return state_of(buffer).resident_address();
+  if (!buffer.is_input()) return state_of(buffer).resident_address();
   require_own_capture(on, input_of(buffer)->name);
   return stand_in_address(buffer, Device{on.context->device});
 }
@@ -101,7 +106,7 @@ void Buffer::copy_from(const Buffer& source, const Stream& stream) const {
   order.add(source);
   on.cuda.cuMemcpyAsync(to, from, size(), on.handle);
   if (on.is_capturing()) {
-    note_captured(on, detail::CapturedCopy{retained_by_graph(*this), retained_by_graph(source)});
+    detail::note_captured(on, Memcpy{retained_by_graph(*this), retained_by_graph(source), size()});
   }
   order.finish();
 }

@@ -86,8 +86,9 @@ struct BufferState final : Releasable {
   std::atomic<BufferUsers*> known_users{nullptr};
   Producer producer;
 
-  /// For a graph's input, which has a size but no memory.
+  /// For a graph's input or a slice of one, which has a size and an offset but no address.
   std::shared_ptr<const SymbolState> input;
+  std::size_t input_offset = 0;
   std::optional<Buffer> stand_in;
 };
 
@@ -108,19 +109,6 @@ Stream stream_for_freeing(const Stream& stream);
 void hand_over(const Buffer& buffer, const Stream& consumer);
 /// Waits for the work queued on memory of a pinned pool.
 void wait_for_uses(const Buffer& buffer);
-
-/// What `note_captured` is told of a buffer's operations.
-struct CapturedCopy {
-  Buffer destination;
-  Buffer source;
-};
-
-struct CapturedFill {
-  Buffer destination;
-  std::uint32_t value;
-  unsigned element_size;
-  std::optional<ScalarInput> value_input;
-};
 
 /// The reference that a graph should keep. Memory that a capture allocated gets a borrowed one,
 /// since dropping its last reference is what adds the node that frees it.

@@ -17,23 +17,17 @@ std::string SymbolState::describe() const {
 }
 
 Buffer make_input_buffer(SymbolPointer input) {
-  // Different inputs get different addresses only so that they do not compare equal.
-  constexpr int kOffsetBits = 44;
-  static std::atomic<std::uintptr_t> serial;
-  if (input->size == 0 || input->size >> kOffsetBits != 0) {
+  if (input->size == 0 || input->size > PTRDIFF_MAX) {
     fail<ValueError>("{} cannot have {} bytes", input->describe(), input->size);
   }
-  Buffer buffer = Buffer::borrow(std::uintptr_t{1} << 63 | serial++ << kOffsetBits, input->size);
+  Buffer buffer = Buffer::borrow(0, input->size);
   state_of(buffer).input = std::move(input);
   return buffer;
 }
 
-const SymbolPointer& input_of(const Buffer& buffer) { return state_of(buffer).root().input; }
+const SymbolPointer& input_of(const Buffer& buffer) { return state_of(buffer).input; }
 
-std::size_t offset_of(const Buffer& buffer) {
-  BufferState& state = state_of(buffer);
-  return state.address - state.root().address;
-}
+std::size_t offset_of(const Buffer& buffer) { return state_of(buffer).input_offset; }
 
 std::uintptr_t stand_in_address(const Buffer& input, Device device) {
   static std::mutex mutex;
@@ -60,6 +54,16 @@ unsigned fill_width(const ScalarInput& value) {
 }
 
 }  // namespace detail
+
+std::optional<GraphCondition> Symbol::as_condition() const {
+  if (detail::state_of(*this).kind != detail::SymbolState::Kind::Condition) return std::nullopt;
+  return detail::Access::wrap<GraphCondition>(state_);
+}
+
+std::optional<ScalarInput> Symbol::as_input() const {
+  if (detail::state_of(*this).kind != detail::SymbolState::Kind::Scalar) return std::nullopt;
+  return detail::Access::wrap<ScalarInput>(state_);
+}
 
 std::uint64_t GraphCondition::handle() const { return detail::state_of(*this).condition; }
 

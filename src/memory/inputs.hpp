@@ -27,13 +27,10 @@ struct SymbolState {
 
 using SymbolPointer = std::shared_ptr<const SymbolState>;
 
-/// A buffer input's addresses have their top bit set, as no real ones do.
-constexpr bool is_input_address(std::uintptr_t address) { return address >> 63 != 0; }
-
 Buffer make_input_buffer(SymbolPointer input);
 /// Null unless the buffer is an input, or a slice of one.
 const SymbolPointer& input_of(const Buffer& buffer);
-/// How far into its whole a buffer starts.
+/// How far into its input a slice starts.
 std::size_t offset_of(const Buffer& buffer);
 
 /// The driver checks the addresses of a copy or a fill when its node is made, before any input is

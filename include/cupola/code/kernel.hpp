@@ -45,24 +45,24 @@ class Kernel : public Handle<detail::KernelState> {
   using Handle::Handle;
 };
 
-/// X(name, type, its number in the driver's CUfunction_attribute).
-#define CUPOLA_KERNEL_ATTRIBUTES(X)                \
-  X(max_threads_per_block, int, 0)                 \
-  X(shared_size_bytes, int, 1)                     \
-  X(const_size_bytes, int, 2)                      \
-  X(local_size_bytes, int, 3)                      \
-  X(num_regs, int, 4)                              \
-  X(ptx_version, int, 5)                           \
-  X(binary_version, int, 6)                        \
-  X(cache_mode_ca, bool, 7)                        \
-  X(max_dynamic_shared_size_bytes, int, 8)         \
-  X(preferred_shared_memory_carveout, int, 9)      \
-  X(cluster_size_must_be_set, bool, 10)            \
-  X(required_cluster_width, int, 11)               \
-  X(required_cluster_height, int, 12)              \
-  X(required_cluster_depth, int, 13)               \
-  X(non_portable_cluster_size_allowed, bool, 14)   \
-  X(cluster_scheduling_policy_preference, int, 15) \
+/// X(name, type, its number in the driver's CUfunction_attribute); SETTABLE likewise.
+#define CUPOLA_KERNEL_ATTRIBUTES(X, SETTABLE)             \
+  X(max_threads_per_block, int, 0)                        \
+  X(shared_size_bytes, int, 1)                            \
+  X(const_size_bytes, int, 2)                             \
+  X(local_size_bytes, int, 3)                             \
+  X(num_regs, int, 4)                                     \
+  X(ptx_version, int, 5)                                  \
+  X(binary_version, int, 6)                               \
+  X(cache_mode_ca, bool, 7)                               \
+  SETTABLE(max_dynamic_shared_size_bytes, int, 8)         \
+  SETTABLE(preferred_shared_memory_carveout, int, 9)      \
+  X(cluster_size_must_be_set, bool, 10)                   \
+  SETTABLE(required_cluster_width, int, 11)               \
+  SETTABLE(required_cluster_height, int, 12)              \
+  SETTABLE(required_cluster_depth, int, 13)               \
+  SETTABLE(non_portable_cluster_size_allowed, bool, 14)   \
+  SETTABLE(cluster_scheduling_policy_preference, int, 15) \
   X(device_node_update_supported, bool, 16)
 
 /// A kernel's attributes on one device, each asked of the driver when it is read.
@@ -72,10 +72,15 @@ class KernelAttributes {
 
 #define X(name, type, number) \
   type name() const { return static_cast<type>(query(number)); }
-  CUPOLA_KERNEL_ATTRIBUTES(X)
+#define SETTABLE(name, type, number) \
+  X(name, type, number)              \
+  void set_##name(type value) const { change(number, value); }
+  CUPOLA_KERNEL_ATTRIBUTES(X, SETTABLE)
+#undef SETTABLE
 #undef X
 
   int query(int attribute) const;
+  void change(int attribute, int value) const;
   const Kernel& kernel() const noexcept { return kernel_; }
 
  private:

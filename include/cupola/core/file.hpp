@@ -22,6 +22,9 @@ class StagedFile {
   ~StagedFile();
 
   void append(std::string_view bytes);
+  /// Replaces the first bytes that were appended, which a pipe cannot.
+  void rewrite_start(std::string_view bytes);
+  bool can_rewrite() const { return !temporary_.empty(); }
   void commit();
 
  private:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <span>
 #include <string>
@@ -94,6 +95,8 @@ class GraphNode : public Handle<detail::NodeRecord>, public NodeAdders<GraphNode
   GraphNode join(std::vector<GraphNode> others) const;
 
   NodeType type() const;
+  /// Its `CUgraphNodeType`.
+  int driver_type() const;
   /// Never changed: an update replaces it. Once the node is destroyed it holds no resource.
   std::shared_ptr<const NodeParams> params() const;
   /// Such as "node 3 (kernel saxpy)", as errors name it.
@@ -126,6 +129,8 @@ class GraphNode : public Handle<detail::NodeRecord>, public NodeAdders<GraphNode
   bool is_valid() const;
   /// Null once destroyed.
   CUgraphNode_st* handle() const;
+  /// The `cudaGraphDeviceNode_t` of a kernel node that `is_device_updatable`.
+  std::uintptr_t device_handle() const;
   /// As in DOT output, and as in profilers. They need a driver for CUDA 13.1.
   unsigned local_id() const;
   std::uint64_t tools_id() const;
@@ -139,9 +144,21 @@ class GraphNode : public Handle<detail::NodeRecord>, public NodeAdders<GraphNode
   using Handle::Handle;
 };
 
+/// What of its first node an edge waits for. All but `Completion` join two kernels.
+enum class EdgeKind : std::uint8_t {
+  Completion,
+  /// Each block has called `cudaTriggerProgrammaticLaunchCompletion`, or ended.
+  Programmatic,
+  /// Each block has begun. The second kernel may still call `cudaGridDependencySynchronize`.
+  ProgrammaticAtStart,
+  /// Each block has begun.
+  LaunchCompletion,
+};
+
 struct GraphEdge {
   GraphNode from;
   GraphNode to;
+  EdgeKind kind = EdgeKind::Completion;
 
   friend bool operator==(const GraphEdge&, const GraphEdge&) = default;
 };
@@ -155,8 +172,9 @@ struct InstantiateOptions {
 };
 
 struct SaveOptions {
-  /// Store what the graph's own buffers hold now. Otherwise they are loaded as zeroed scratch.
-  bool contents = false;
+  /// Store what its buffers and its code's variables hold now. Otherwise the buffers load as
+  /// zeros, and the variables with their initializers.
+  bool contents = true;
   /// Refuse callback and event nodes, for a reader that will have nothing to bind them to.
   bool self_contained = false;
 };
@@ -179,6 +197,9 @@ class GraphDefinition : public Handle<detail::GraphRecord>, public NodeAdders<Gr
   /// Every node belongs to `device`.
   explicit GraphDefinition(Device device);
 
+  /// A view of another library's graph, which that library destroys. It keeps `owner` alive.
+  static GraphDefinition borrow(CUgraph_st* handle, Owner owner = {});
+
   GraphNode add(NodeParams params, std::span<const GraphNode> after = {}) const;
   GraphNode embed(const GraphDefinition& child, std::span<const GraphNode> after = {}) const;
   GraphNode empty() const;
@@ -196,6 +217,8 @@ class GraphDefinition : public Handle<detail::GraphRecord>, public NodeAdders<Gr
   /// Of this level only.
   std::vector<GraphNode> nodes() const;
   std::vector<GraphEdge> edges() const;
+  /// Empty if there is no such edge.
+  std::optional<EdgeKind> edge_kind(const GraphNode& from, const GraphNode& to) const;
   /// Each is one driver call, and passes over edges that are already there, or already gone.
   /// A cycle is found only by `instantiate`.
   void add_edges(std::span<const GraphEdge> edges) const;
@@ -209,6 +232,8 @@ class GraphDefinition : public Handle<detail::GraphRecord>, public NodeAdders<Gr
   /// With its code, so that it runs in any process; see <cupola/graph/storage.hpp>. Throws
   /// `ValueError`, naming the node, for anything that would mean nothing there.
   std::string serialize(SaveOptions options = {}) const;
+  /// The same, into the memory that `allocate` returns for that many bytes.
+  void serialize(SaveOptions options, const std::function<char*(std::size_t)>& allocate) const;
   void save(const std::filesystem::path& path, SaveOptions options = {}) const;
 
   /// Cupola's picture of it, in Graphviz's language; see <cupola/graph/picture.hpp>.

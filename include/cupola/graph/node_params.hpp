@@ -10,21 +10,9 @@
 #include <cupola/array/array.hpp>
 #include <cupola/launch/host_launch.hpp>
 #include <cupola/launch/kernel_call.hpp>
+#include <cupola/memory/operations.hpp>
 
 namespace cupola {
-
-/// One side of a copy or a fill: a buffer, which the graph keeps alive, or a bare address.
-struct MemoryOperand {
-  MemoryOperand(Buffer memory) : address(memory.handle()), buffer(std::move(memory)) {}
-  template <class T>
-  MemoryOperand(const Array<T>& array) : MemoryOperand(array.buffer()) {}
-  /// `keep` is kept alive in a buffer's place.
-  MemoryOperand(std::uintptr_t start, Owner keep = {}) : address(start), owner(std::move(keep)) {}
-
-  std::uintptr_t address;
-  std::optional<Buffer> buffer;
-  Owner owner;
-};
 
 enum class GraphMemoryType : std::uint8_t { Device, Host, Managed };
 
@@ -37,6 +25,8 @@ namespace node {
 struct Empty {};
 
 using Kernel = KernelCall;
+using Memset = cupola::Memset;
+using Memcpy = cupola::Memcpy;
 
 struct Allocate {
   std::size_t size = 0;
@@ -51,28 +41,6 @@ struct Allocate {
 
 struct Free {
   std::uintptr_t address = 0;
-};
-
-struct Memset {
-  MemoryOperand dst;
-  std::uint32_t value = 0;
-  /// 1, 2 or 4 bytes.
-  unsigned element_size = 1;
-  /// In elements.
-  std::size_t width = 0;
-  std::size_t height = 1;
-  /// In bytes, from one row to the next.
-  std::size_t pitch = 0;
-  /// In place of `value` and `element_size`.
-  std::optional<ScalarInput> value_input{};
-};
-
-struct Memcpy {
-  MemoryOperand dst;
-  MemoryOperand src;
-  std::size_t size = 0;
-  /// False for another library's pitched, multi-dimensional or array copy.
-  bool is_linear = true;
 };
 
 /// Made by `embed`. Its contents are `GraphNode::child_graph()`.
@@ -97,7 +65,7 @@ struct Conditional {
   unsigned branch_count = 1;
 };
 
-/// A kind that Cupola has no class for.
+/// Another library's node that Cupola cannot describe, such as a copy to a CUDA array.
 struct Opaque {
   /// A `CUgraphNodeType`.
   int driver_type = 0;
@@ -105,26 +73,28 @@ struct Opaque {
 
 }  // namespace node
 
-using NodeParams = std::variant<node::Empty, node::Kernel, node::Allocate, node::Free, node::Memset,
-                                node::Memcpy, node::ChildGraph, node::EventRecord, node::EventWait,
-                                node::Callback, node::Conditional, node::Opaque>;
+/// Every kind but `Empty`. Files store their positions: add at the end only.
+#define CUPOLA_NODE_KINDS(X) \
+  X(Kernel)                  \
+  X(Allocate)                \
+  X(Free)                    \
+  X(Memset)                  \
+  X(Memcpy)                  \
+  X(ChildGraph)              \
+  X(EventRecord)             \
+  X(EventWait)               \
+  X(Callback)                \
+  X(Conditional)             \
+  X(Opaque)
+
+#define X(Kind) , node::Kind
+using NodeParams = std::variant<node::Empty CUPOLA_NODE_KINDS(X)>;
+#undef X
 
 /// The index of each alternative of `NodeParams`.
-enum class NodeType : std::uint8_t {
-  // Stored in files: add at the end only.
-  Empty,
-  Kernel,
-  Allocate,
-  Free,
-  Memset,
-  Memcpy,
-  ChildGraph,
-  EventRecord,
-  EventWait,
-  Callback,
-  Conditional,
-  Opaque,
-};
+#define X(Kind) , Kind
+enum class NodeType : std::uint8_t { Empty CUPOLA_NODE_KINDS(X) };
+#undef X
 
 // Nothing inline uses `NodeParams`: instantiating it would slow down every file that includes this.
 NodeType type_of(const NodeParams& params);

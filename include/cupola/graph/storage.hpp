@@ -24,8 +24,7 @@ GraphDefinition load_graph(const std::filesystem::path& path, const LoadOptions&
 GraphDefinition deserialize_graph(std::string_view bytes, const LoadOptions& options = {});
 
 /// The picture of a stored graph, as `GraphDefinition::to_dot` gives it. No driver is needed.
-std::string stored_graph_to_dot(std::string_view bytes, std::string_view what = "the graph");
-/// The bytes for that, with the header checked before the rest is read.
-std::string read_graph_file(const std::filesystem::path& path);
+std::string graph_file_to_dot(const std::filesystem::path& path);
+std::string stored_graph_to_dot(std::string_view bytes);
 
 }  // namespace cupola

@@ -35,7 +35,7 @@ struct HostFunction {
 /// Runs `callback` once, after the stream's earlier work and before its later work, unless the
 /// context faults first. Either way it is destroyed afterwards, and not on the driver's thread.
 ///
-/// A capturing stream is refused: use `GraphBuilder::callback`.
+/// On a capturing stream, whoever's capture it is, it becomes a node and runs in every launch.
 void host_launch(const Stream& stream, HostCallback callback);
 
 /// A callable that fits in the one word that the driver carries for a callback, such as a lambda

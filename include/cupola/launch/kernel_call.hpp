@@ -34,6 +34,8 @@ class KernelCall {
   const Kernel& kernel() const noexcept { return kernel_; }
   /// Each argument lies at its parameter's offset.
   std::span<const std::byte> block() const noexcept { return block_; }
+  /// The bytes of one argument. Those of a graph's input are zeros.
+  std::span<const std::byte> argument(std::size_t index) const;
   std::span<const Reference> references() const noexcept { return references_; }
   /// Whether another library made the call, so that nothing is known of its arguments.
   bool is_foreign() const noexcept { return is_foreign_; }

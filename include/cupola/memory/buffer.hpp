@@ -29,9 +29,11 @@ class Buffer : public Handle<detail::BufferState> {
   static Buffer adopt(std::uintptr_t address, std::size_t size,
                       std::shared_ptr<MemoryResource> resource, const Stream& stream);
 
-  /// The address. Both are 0 once closed.
-  std::uintptr_t handle() const noexcept;
+  /// The address. Both are 0 once closed. A graph's input has no address, and throws `ValueError`.
+  std::uintptr_t handle() const;
   std::size_t size() const noexcept;
+  /// Whether it is a graph's input, or a slice of one.
+  bool is_input() const noexcept;
 
   /// Null for borrowed memory.
   std::shared_ptr<MemoryResource> memory_resource() const;
@@ -84,9 +86,7 @@ class Buffer : public Handle<detail::BufferState> {
   /// For work that Cupola does not see, such as a kernel that was given the bare address.
   void set_deallocation_stream(const Stream& stream) const;
 
-  friend bool operator==(const Buffer& a, const Buffer& b) noexcept {
-    return a.handle() == b.handle() && a.size() == b.size();
-  }
+  bool operator==(const Buffer& other) const noexcept;
 
  private:
   friend struct detail::Access;

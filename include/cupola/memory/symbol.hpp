@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include <cupola/core/dtype.hpp>
@@ -12,8 +13,16 @@ namespace detail {
 struct SymbolState;
 }
 
+class GraphCondition;
+class ScalarInput;
+
 /// A kernel argument that a graph knows by identity, since its bits are not for keeps.
 class Symbol : public Handle<const detail::SymbolState> {
+ public:
+  /// Each is empty if it is the other.
+  std::optional<GraphCondition> as_condition() const;
+  std::optional<ScalarInput> as_input() const;
+
  private:
   friend struct detail::Access;
   friend class GraphCondition;

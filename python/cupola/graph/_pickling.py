@@ -12,5 +12,4 @@ def rebuild(data: bytes) -> _core.GraphDefinition:
 def reduce(
     definition: _core.GraphDefinition,
 ) -> tuple[Callable[[bytes], _core.GraphDefinition], tuple[bytes]]:
-    # A pickle is expected to be a whole copy, so it takes the contents of the graph's buffers.
-    return rebuild, (definition.serialize(contents=True, self_contained=True),)
+    return rebuild, (definition.serialize( self_contained=True),)

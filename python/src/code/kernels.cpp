@@ -20,8 +20,16 @@ void bind_attributes(nb::module_& module) {
         name, [number](const KernelAttributes& self) { return Type(self.query(number)); },
         kWithoutGil, "The driver's function attribute of this name.");
   };
+  const auto add_settable = [&]<class Type>(const char* name, int number, Type) {
+    attributes.def_prop_rw(
+        name, [number](const KernelAttributes& self) { return Type(self.query(number)); },
+        [number](const KernelAttributes& self, Type value) { self.change(number, value); },
+        kWithoutGil, "The driver's function attribute of this name. It can be set.");
+  };
 #define X(name, type, number) add(#name, number, type{});
-  CUPOLA_KERNEL_ATTRIBUTES(X)
+#define SETTABLE(name, type, number) add_settable(#name, number, type{});
+  CUPOLA_KERNEL_ATTRIBUTES(X, SETTABLE)
+#undef SETTABLE
 #undef X
 }
 

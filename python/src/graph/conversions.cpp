@@ -28,23 +28,15 @@ nb::object new_conditional_object(GraphNode& node) {
 }
 
 nb::object new_node_object(GraphNode& node) {
-#define CASE(Kind) \
-  case NodeType::Kind: return new_object<NodeOf<NodeType::Kind>>(node);
-  switch (node.type()) {
-    CASE(Empty)
-    CASE(Kernel)
-    CASE(Allocate)
-    CASE(Free)
-    CASE(Memset)
-    CASE(Memcpy)
-    CASE(ChildGraph)
-    CASE(EventRecord)
-    CASE(EventWait)
-    CASE(Callback)
-    case NodeType::Conditional: return new_conditional_object(node);
-    default: return new_object<NodeObject>(node);
-  }
-#undef CASE
+  if (node.type() == NodeType::Conditional) return new_conditional_object(node);
+  // A kind without a class of its own is a plain GraphNode.
+#define X(Kind)                                                                       \
+  if (node.type() == NodeType::Kind && nb::type<NodeOf<NodeType::Kind>>().is_valid()) \
+    return new_object<NodeOf<NodeType::Kind>>(node);
+  X(Empty)
+  CUPOLA_NODE_KINDS(X)
+#undef X
+  return new_object<NodeObject>(node);
 }
 
 MemoryOperand array_operand(nb::handle array, std::string_view side) {
@@ -89,6 +81,11 @@ MemoryOperand to_operand(nb::handle memory, nb::handle owner, const char* side) 
   return operand;
 }
 
+Pitch to_pitch(const PitchLike& pitch) {
+  if (const auto* row_bytes = std::get_if<std::size_t>(&pitch)) return {*row_bytes};
+  return {std::get<1>(pitch).first, std::get<1>(pitch).second};
+}
+
 void set_fill_value(node::Memset& fill, nb::handle value) {
   const auto* input = instance_of<ScalarInput>(value);
   fill.value_input = input ? std::optional{*input} : std::nullopt;
@@ -104,6 +101,18 @@ node::Memset to_memset(nb::handle dst, nb::handle value, std::size_t width, std:
       .dst = to_operand(dst, dst_owner, "dst"), .width = width, .height = height, .pitch = pitch};
   set_fill_value(fill, value);
   return fill;
+}
+
+Memcpy to_memcpy(nb::handle dst, nb::handle src, std::size_t size, std::size_t height,
+                 std::size_t depth, const PitchLike& dst_pitch, const PitchLike& src_pitch,
+                 nb::handle dst_owner, nb::handle src_owner) {
+  return {to_operand(dst, dst_owner, "dst"),
+          to_operand(src, src_owner, "src"),
+          size,
+          height,
+          depth,
+          to_pitch(dst_pitch),
+          to_pitch(src_pitch)};
 }
 
 const GraphCondition& to_condition(nb::handle object) {

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <array>
+
 #include <nanobind/stl/filesystem.h>
 
 #include "graph/collection.hpp"
@@ -85,7 +88,8 @@ void define_adders(nb::class_<Self>& type) {
           "memset",
           [](const Self& self, const MemoryLike& dst, const AnyObject& value, std::size_t width,
              std::size_t height, std::size_t pitch, const AnyObject& owner) {
-            return add_to<NodeOf<Memset>>(self, to_memset(dst, value, width, height, pitch, owner));
+            return add_to<NodeOf<NodeType::Memset>>(
+                self, to_memset(dst, value, width, height, pitch, owner));
           },
           "dst"_a, "value"_a, "width"_a, "height"_a = 1, "pitch"_a = 0, nb::kw_only(),
           "dst_owner"_a = nb::none(),
@@ -93,14 +97,17 @@ void define_adders(nb::class_<Self>& type) {
       .def(
           "memcpy",
           [](const Self& self, const MemoryLike& dst, const MemoryLike& src, std::size_t size,
-             const AnyObject& dst_owner, const AnyObject& src_owner) {
-            return add_to<NodeOf<Memcpy>>(self,
-                                          node::Memcpy{to_operand(dst, dst_owner, "dst"),
-                                                       to_operand(src, src_owner, "src"), size});
+             std::size_t height, std::size_t depth, const PitchLike& dst_pitch,
+             const PitchLike& src_pitch, const AnyObject& dst_owner, const AnyObject& src_owner) {
+            return add_to<NodeOf<NodeType::Memcpy>>(
+                self, to_memcpy(dst, src, size, height, depth, dst_pitch, src_pitch, dst_owner,
+                                src_owner));
           },
-          "dst"_a, "src"_a, "size"_a, nb::kw_only(), "dst_owner"_a = nb::none(),
+          "dst"_a, "src"_a, "size"_a, nb::kw_only(), "height"_a = 1, "depth"_a = 1,
+          "dst_pitch"_a = 0, "src_pitch"_a = 0, "dst_owner"_a = nb::none(),
           "src_owner"_a = nb::none(),
-          "Add a node that copies. A Buffer is kept alive; with an address, so is its owner.")
+          "Add a node that copies, as cupola.memcpy does. A Buffer is kept alive; with an address, "
+          "so is its owner.")
       .def(
           "embed",
           [](const Self& self, const GraphDefinition& child) {
@@ -151,9 +158,24 @@ void inherit_traversal(nb::handle base) {
   }
 }
 
+constexpr std::array<std::string_view, 4> kEdgeKinds{"completion", "programmatic",
+                                                     "programmatic_at_start", "launch_completion"};
+
+EdgeKind to_edge_kind(nb::handle name) {
+  const auto found = std::ranges::find(kEdgeKinds, to_text(name, "an edge's kind"));
+  if (found == kEdgeKinds.end()) {
+    throw ValueError(
+        "an edge's kind is 'completion', 'programmatic', 'programmatic_at_start' or "
+        "'launch_completion'");
+  }
+  return static_cast<EdgeKind>(found - kEdgeKinds.begin());
+}
+
 void change_edges(const GraphDefinition& self, const AnyObject& pairs, bool is_adding) {
   std::vector<GraphEdge> edges;
-  for (const nb::handle pair : pairs) edges.push_back({to_node(pair[0]), to_node(pair[1])});
+  for (const nb::handle pair : pairs)
+    edges.push_back({to_node(pair[0]), to_node(pair[1]),
+                     nb::len(pair) > 2 ? to_edge_kind(pair[2]) : EdgeKind::Completion});
   without_gil([&] { is_adding ? self.add_edges(edges) : self.remove_edges(edges); });
 }
 
@@ -193,7 +215,7 @@ void bind_definition(nb::class_<GraphDefinition>& definition, nb::class_<NodeObj
           "edges",
           [](const GraphDefinition& self) {
             EdgeSet all;
-            for (const auto& [from, to] : without_gil([&] { return self.edges(); })) {
+            for (const auto& [from, to, kind] : without_gil([&] { return self.edges(); })) {
               all.add(nb::make_tuple(node_object(from), node_object(to)));
             }
             return all;
@@ -204,7 +226,27 @@ void bind_definition(nb::class_<GraphDefinition>& definition, nb::class_<NodeObj
           [](const GraphDefinition& self, const AnyObject& edges) {
             change_edges(self, edges, true);
           },
-          "edges"_a, "Add the (from, to) pairs that are not there yet, in one driver call.")
+          "edges"_a,
+          "Add the (from, to) or (from, to, kind) that are not there yet, in one driver call.")
+      .def(
+          "edge_kind",
+          [](const GraphDefinition& self, const NodeObject& from, const NodeObject& to) {
+            const auto kind = without_gil([&] { return self.edge_kind(from.node, to.node); });
+            return kind ? std::optional{kEdgeKinds.at(static_cast<std::size_t>(*kind))}
+                        : std::nullopt;
+          },
+          "source"_a, "target"_a,
+          "'completion', 'programmatic', 'programmatic_at_start', 'launch_completion', or None if "
+          "there is no such edge.")
+      .def_static(
+          "from_handle",
+          [](const AddressLike& handle, const AnyObject& owner) {
+            return GraphDefinition::borrow(
+                reinterpret_cast<CUgraph_st*>(to_address(handle, "handle")), hold(owner));
+          },
+          "handle"_a, "owner"_a = nb::none(),
+          "A view of another library's CUgraph, which that library destroys. It keeps `owner` "
+          "alive.")
       .def(
           "remove_edges",
           [](const GraphDefinition& self, const AnyObject& edges) {
@@ -249,6 +291,21 @@ void bind_definition(nb::class_<GraphDefinition>& definition, nb::class_<NodeObj
 }
 
 void bind_graphs(nb::module_& module) {
+  module.def(
+      "memcpy",
+      [](const StreamLike& stream, const MemoryLike& dst, const MemoryLike& src, std::size_t size,
+         std::size_t height, std::size_t depth, const PitchLike& dst_pitch,
+         const PitchLike& src_pitch) {
+        const StreamArgument on{stream};
+        Memcpy copy = to_memcpy(dst, src, size, height, depth, dst_pitch, src_pitch);
+        without_gil([&] { enqueue(on, std::move(copy)); });
+      },
+      "stream"_a, "dst"_a, "src"_a, "size"_a, nb::kw_only(), "height"_a = 1, "depth"_a = 1,
+      "dst_pitch"_a = 0, "src_pitch"_a = 0,
+      "Queue a copy of `depth` slices of `height` rows of `size` bytes.\n\n"
+      "A pitch is the bytes from one row to the next, or (those, the rows from one slice to the "
+      "next); 0 means no gap. With ordinary host memory it returns once the copy is done.");
+
   const nb::class_<Symbol> symbol(module, "Symbol", nb::is_weak_referenceable(),
                                   "A graph's condition or scalar input.");
   nb::class_<GraphCondition, Symbol> condition(
@@ -259,10 +316,11 @@ void bind_graphs(nb::module_& module) {
   define_equality(condition, [](const GraphCondition& self) { return self.handle(); });
   nb::class_<ScalarInput, Symbol>(module, "ScalarInput",
                                   "A number that Graph.launch binds by name.")
-      .def_prop_ro("name", &ScalarInput::name, "That name.")
+      .def_prop_ro("name", &ScalarInput::name,
+                   "The keyword under which Graph.launch takes its value.")
       .def_prop_ro(
           "dtype", [](const ScalarInput& self) { return to_string(self.dtype()); },
-          "As NumPy names it.");
+          "The name of its type, such as 'float32'.");
 
   nb::class_<GraphDefinition> definition(
       module, "GraphDefinition", nb::is_weak_referenceable(),

@@ -113,11 +113,13 @@ void bind_views(nb::module_& module) {
   bind_view<NodeType::Memcpy>(module, "ExecutableMemcpyNode")
       .def(
           "update",
-          [](const NodeView& self, const MemoryLike& dst, const MemoryLike& src, std::size_t size) {
-            self.update(node::Memcpy{to_operand(dst, nb::none(), "dst"),
-                                     to_operand(src, nb::none(), "src"), size});
+          [](const NodeView& self, const MemoryLike& dst, const MemoryLike& src, std::size_t size,
+             std::size_t height, std::size_t depth, const PitchLike& dst_pitch,
+             const PitchLike& src_pitch) {
+            self.update(to_memcpy(dst, src, size, height, depth, dst_pitch, src_pitch));
           },
-          nb::kw_only(), "dst"_a, "src"_a, "size"_a, kUpdateDoc);
+          nb::kw_only(), "dst"_a, "src"_a, "size"_a, "height"_a = 1, "depth"_a = 1,
+          "dst_pitch"_a = 0, "src_pitch"_a = 0, kUpdateDoc);
   bind_view<NodeType::ChildGraph>(module, "ExecutableChildGraphNode")
       .def(
           "update",

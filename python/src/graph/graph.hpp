@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 #include <cupola/graph.hpp>
 
@@ -47,6 +49,12 @@ MemoryOperand to_operand(nb::handle memory, nb::handle owner, const char* side);
 void set_fill_value(node::Memset& fill, nb::handle value);
 node::Memset to_memset(nb::handle dst, nb::handle value, std::size_t width, std::size_t height,
                        std::size_t pitch, nb::handle dst_owner);
+/// The bytes from one row to the next, or those and the rows from one slice to the next.
+using PitchLike = std::variant<std::size_t, std::pair<std::size_t, std::size_t>>;
+Pitch to_pitch(const PitchLike& pitch);
+Memcpy to_memcpy(nb::handle dst, nb::handle src, std::size_t size, std::size_t height,
+                 std::size_t depth, const PitchLike& dst_pitch, const PitchLike& src_pitch,
+                 nb::handle dst_owner = nb::none(), nb::handle src_owner = nb::none());
 const GraphCondition& to_condition(nb::handle object);
 /// From a definition, or from a builder that has ended.
 GraphDefinition to_definition(nb::handle object);

@@ -63,11 +63,31 @@ nb::object resource_of(const NodeObject& self) {
 }
 
 std::optional<int> driver_type_of(const NodeObject& self) {
-  constexpr std::array kDriverTypes{5, 0, 10, 11, 2, 1, 4, 7, 6, 3, 13};
-  if (!self.node.is_valid()) return std::nullopt;
-  if (self.node.type() == NodeType::Opaque)
-    return std::get<node::Opaque>(*self.node.params()).driver_type;
-  return kDriverTypes[static_cast<std::size_t>(self.node.type())];
+  return self.node.is_valid() ? std::optional{self.node.driver_type()} : std::nullopt;
+}
+
+nb::object value_of(const Parameter& parameter, std::span<const std::byte> bytes) {
+  const nb::bytes raw{bytes.data(), bytes.size()};
+  const bool is_pointer = parameter.kind == Parameter::Kind::Pointer;
+  if (!is_pointer && parameter.kind != Parameter::Kind::Scalar) return raw;
+  return package_attribute("cupola.graph._arguments", "decode")(
+      raw, is_pointer ? "uint64" : to_string(parameter.dtype));
+}
+
+AnyObject arguments_of(const KernelCall& call) {
+  if (call.kernel().is_closed()) return nb::object{nb::none()};
+  nb::list values;
+  for (const Parameter& parameter : call.kernel().signature().parameters)
+    values.append(value_of(parameter, call.argument(values.size())));
+  for (const auto& [index, target] : call.references()) {
+    if (const auto* buffer = std::get_if<Buffer>(&target)) {
+      if (call.argument(index).size() == sizeof(void*)) values[index] = nb::cast(Buffer{*buffer});
+    } else if (const auto* symbol = std::get_if<Symbol>(&target)) {
+      const auto input = symbol->as_input();
+      values[index] = input ? nb::cast(*input) : nb::cast(*symbol->as_condition());
+    }
+  }
+  return nb::object{nb::tuple{values}};
 }
 
 void define_neighbours(nb::class_<NodeObject>& base, const char* name, bool is_forward,
@@ -142,16 +162,25 @@ void bind_kernel_node(nb::module_& module) {
   using Call = const KernelCall&;
   NodeClass<NodeType::Kernel>(module, "KernelNode", "Launches a kernel.")
       .attribute(
-          "grid", [](Call call) { return to_tuple(call.config.grid); }, "As in its config.")
+          "grid", [](Call call) { return to_tuple(call.config.grid); },
+          "The blocks, or the clusters, in each dimension.")
       .attribute(
-          "block", [](Call call) { return to_tuple(call.config.block); }, "As in its config.")
+          "block", [](Call call) { return to_tuple(call.config.block); },
+          "The threads of a block in each dimension.")
       .attribute(
-          "shmem_size", [](Call call) { return call.config.shmem_size; }, "As in its config.")
+          "shmem_size", [](Call call) { return call.config.shmem_size; },
+          "The bytes of dynamic shared memory.")
       .attribute(
           "config", [](Call call) { return call.config; }, "A copy of its LaunchConfig.")
+      .attribute("args", arguments_of,
+                 "A tuple of its arguments: Buffers, inputs, conditions and numbers, and bytes "
+                 "where the type is not known. None if the kernel is not.")
+      .def_prop_ro(
+          "device_handle", [](const NodeObject& self) { return self.node.device_handle(); },
+          kWithoutGil, "The cudaGraphDeviceNode_t of a node that `is_device_updatable`.")
       .def_prop_ro(
           "kernel", [](const NodeObject& self) { return NodeHandle<Kernel>{resource_of(self)}; },
-          "What it runs.")
+          "The kernel; None if another library's cannot be identified.")
       .def(
           "update",
           [](const NodeObject& self, const std::optional<LaunchConfig>& config,
@@ -226,19 +255,40 @@ void bind_memory_nodes(nb::module_& module) {
           "dst", [](const node::Memcpy& copy) { return copy.dst.address; }, "The address written.")
       .attribute(
           "src", [](const node::Memcpy& copy) { return copy.src.address; }, "The address read.")
-      .attribute("size", &node::Memcpy::size, "In bytes.")
+      .attribute("size", &node::Memcpy::size, "The bytes of one row.")
+      .attribute("height", &node::Memcpy::height, "The rows of one slice.")
+      .attribute("depth", &node::Memcpy::depth, "The number of slices.")
+      .attribute(
+          "dst_pitch",
+          [](const Memcpy& copy) {
+            return std::pair{copy.dst_pitch.row_bytes, copy.dst_pitch.slice_rows};
+          },
+          "The destination's bytes per row and rows per slice; 0 means no gap.")
+      .attribute(
+          "src_pitch",
+          [](const Memcpy& copy) {
+            return std::pair{copy.src_pitch.row_bytes, copy.src_pitch.slice_rows};
+          },
+          "The source's bytes per row and rows per slice; 0 means no gap.")
       .def(
           "update",
           [](const NodeObject& self, const MemoryLike& dst, const MemoryLike& src, Size size,
-             const AnyObject& dst_owner, const AnyObject& src_owner) {
+             Size height, Size depth, const std::optional<PitchLike>& dst_pitch,
+             const std::optional<PitchLike>& src_pitch, const AnyObject& dst_owner,
+             const AnyObject& src_owner) {
             auto copy = current_params<node::Memcpy>(self);
             update_operand(copy.dst, dst, dst_owner, "dst");
             update_operand(copy.src, src, src_owner, "src");
             copy.size = size.value_or(copy.size);
+            copy.height = height.value_or(copy.height);
+            copy.depth = depth.value_or(copy.depth);
+            if (dst_pitch) copy.dst_pitch = to_pitch(*dst_pitch);
+            if (src_pitch) copy.src_pitch = to_pitch(*src_pitch);
             update_node(self, std::move(copy));
           },
           nb::kw_only(), "dst"_a = nb::none(), "src"_a = nb::none(), "size"_a = nb::none(),
-          "dst_owner"_a = nb::none(), "src_owner"_a = nb::none(),
+          "height"_a = nb::none(), "depth"_a = nb::none(), "dst_pitch"_a = nb::none(),
+          "src_pitch"_a = nb::none(), "dst_owner"_a = nb::none(), "src_owner"_a = nb::none(),
           "Change it for later instantiations. What is omitted stays.");
 }
 
@@ -247,7 +297,7 @@ void bind_event_node(nb::module_& module, const char* name, const char* doc) {
   NodeClass<kType>(module, name, doc)
       .def_prop_ro(
           "event", [](const NodeObject& self) { return NodeHandle<Event>{resource_of(self)}; },
-          "Its event.")
+          "The event that it records or waits for.")
       .def(
           "update",
           [](const NodeObject& self, const Event& event) {
@@ -279,16 +329,16 @@ void bind_conditional_nodes(nb::module_& module) {
   const auto first = [](const NodeObject& self) { return self.node.then(); };
   nb::class_<BranchingNode<Branching::If>, Base>(module, "IfNode",
                                                  "Runs a graph if the condition is not 0.")
-      .def_prop_ro("then", first, "That graph.");
+      .def_prop_ro("then", first, "The graph that runs if the condition is not 0.");
   nb::class_<BranchingNode<Branching::IfElse>, Base>(module, "IfElseNode",
                                                      "Runs one of two graphs.")
       .def_prop_ro("then", first, "The graph for a condition that is not 0.")
       .def_prop_ro(
           "else_", [](const NodeObject& self) { return self.node.otherwise(); },
-          "The graph for 0.");
+          "The graph that runs if the condition is 0.");
   nb::class_<BranchingNode<Branching::While>, Base>(module, "WhileNode",
                                                     "Runs a graph while the condition is not 0.")
-      .def_prop_ro("body", first, "That graph.");
+      .def_prop_ro("body", first, "The graph that is repeated.");
   nb::class_<BranchingNode<Branching::Switch>, Base>(  // NOLINT(bugprone-unused-raii): it registers
       module, "SwitchNode", "Runs the branch that the condition numbers, if there is one.");
 }
@@ -307,7 +357,7 @@ void bind_nodes(nb::module_& module, nb::class_<NodeObject>& base) {
   NodeClass<NodeType::ChildGraph>(module, "ChildGraphNode", "Runs its own copy of another graph.")
       .def_prop_ro(
           "child_graph", [](const NodeObject& self) { return self.node.child_graph(); },
-          "That copy, which is edited in place.")
+          "The node's own copy of the graph, which is edited in place.")
       .def(
           "update",
           [](const NodeObject& self, const GraphDefinition& child) { self.node.update(child); },

@@ -80,16 +80,23 @@ void bind_graph_storage(nb::module_& module, nb::class_<GraphDefinition>& defini
           [](const GraphDefinition& self, const Path& path, bool contents) {
             self.save(path, {contents});
           },
-          "path"_a, nb::kw_only(), "contents"_a = false, kWithoutGil,
-          "Write it to a file, with its code. Its own buffers load as zeros, or with their "
-          "`contents`.")
+          "path"_a, nb::kw_only(), "contents"_a = true, kWithoutGil,
+          "Write it to a file, with its code and with what its buffers and variables hold.\n\n"
+          "With `contents=False` the buffers load as zeros, and the variables as they were "
+          "compiled.")
       .def(
           "serialize",
           [](const GraphDefinition& self, bool contents, bool self_contained) {
-            return to_bytes(
-                without_gil([&] { return self.serialize({contents, self_contained}); }));
+            nb::bytes bytes;
+            const auto allocate = [&](std::size_t size) {
+              const WithGil gil;
+              bytes = nb::bytes{static_cast<const void*>(nullptr), size};
+              return const_cast<char*>(bytes.c_str());
+            };
+            without_gil([&] { self.serialize({contents, self_contained}, allocate); });
+            return bytes;
           },
-          nb::kw_only(), "contents"_a = false, "self_contained"_a = false,
+          nb::kw_only(), "contents"_a = true, "self_contained"_a = false,
           "The bytes that save() writes. If `self_contained`, callbacks and events are refused.")
       .def("__reduce_ex__",
            [](nb::handle self, int) {

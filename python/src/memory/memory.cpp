@@ -121,7 +121,8 @@ void bind_memory(nb::module_& module) {
   bind_virtual_memory(module);
 
   refuse_construction(buffer, "Use Device.allocate, a MemoryResource or Buffer.from_handle.");
-  define_equality(buffer, [](const Buffer& self) { return self.handle(); });
+  define_equality(buffer,
+                  [](const Buffer& self) { return self.is_input() ? self.size() : self.handle(); });
   buffer
       .def_static("from_handle", buffer_from_handle, "ptr"_a, "size"_a, "mr"_a = nb::none(),
                   "owner"_a = nb::none(), nb::kw_only(), "stream"_a = nb::none(),
@@ -173,7 +174,10 @@ void bind_memory(nb::module_& module) {
       .def("__exit__", [](Buffer& self, const nb::args&) { self.close(); })
       .def("__repr__", [](const Buffer& self) {
         return nb::str("<Buffer ptr={:#x} size={}{}>")
-            .format(self.handle(), self.size(), self.is_mapped() ? " is_mapped=True" : "");
+            .format(self.is_input() ? 0 : self.handle(), self.size(),
+                    self.is_input()    ? " is_input=True"
+                    : self.is_mapped() ? " is_mapped=True"
+                                       : "");
       });
 }
 

@@ -13,6 +13,7 @@ enum AttributeId : std::uint8_t {
   kRegisterCount = 0x2F,
   kLargeParameter = 0x45,
   kAnnotations = 0x55,
+  kBlocksAreClusters = 0x5B,
 };
 
 constexpr std::size_t kLongestSymbolName = 1 << 16;
@@ -148,13 +149,36 @@ std::vector<KernelResources> Cubin::resources() const {
   return all;
 }
 
+bool Cubin::has_grid_of_clusters(const std::string& symbol) const {
+  return std::ranges::count(attributes_in(".nv.info." + symbol), kBlocksAreClusters,
+                            &Attribute::id) > 0;
+}
+
+std::vector<std::size_t> Cubin::relocations_of(std::string_view section) const {
+  std::vector<std::size_t> offsets;
+  for (const auto& [prefix, step] :
+       {std::pair{".rel", sizeof(Elf64_Rel)}, {".rela", sizeof(Elf64_Rela)}}) {
+    const Image table{contents_of(fmt::format("{}{}", prefix, section)), image_.what};
+    for (std::size_t at = 0; at + step <= table.bytes.size(); at += step)
+      offsets.push_back(table.at<Elf64_Addr>(at));
+  }
+  std::ranges::sort(offsets);
+  return offsets;
+}
+
 std::vector<Cubin::Variable> Cubin::variables() const {
   std::vector<Variable> variables;
   for (const std::string_view section : {".nv.global", ".nv.global.init", ".nv.constant3"}) {
     const auto found = section_named_.find(section);
+    const std::vector<std::size_t> slots = relocations_of(section);
     for (const Elf64_Sym& symbol : symbols_) {
       if (found == section_named_.end() || symbol.st_shndx != found->second) continue;
-      if (symbol.st_size > 0) variables.push_back({name_of(symbol), section == ".nv.constant3"});
+      if (symbol.st_size == 0) continue;
+      variables.push_back({name_of(symbol), section == ".nv.constant3"});
+      for (auto slot = std::ranges::lower_bound(slots, symbol.st_value);
+           slot != slots.end() && *slot - symbol.st_value < symbol.st_size; ++slot) {
+        variables.back().address_slots.push_back(*slot - symbol.st_value);
+      }
     }
   }
   return variables;

@@ -19,6 +19,8 @@ class Cubin {
   struct Variable {
     std::string symbol;
     bool is_constant;
+    /// The offsets at which the loader writes addresses into it.
+    std::vector<std::size_t> address_slots{};
   };
 
   /// Checks that nothing lies past the end.
@@ -30,6 +32,8 @@ class Cubin {
   std::vector<Signature> signatures() const;
   std::vector<KernelResources> resources() const;
   std::vector<Variable> variables() const;
+  /// Whether the kernel is declared with `__block_size__`.
+  bool has_grid_of_clusters(const std::string& symbol) const;
   /// What relocatable code uses but does not define.
   std::vector<std::string> undefined_symbols() const;
   /// The PTX that line information brings along; empty if there is none.
@@ -45,6 +49,7 @@ class Cubin {
   std::string_view contents_of(std::string_view section) const;
   std::vector<Attribute> attributes_in(std::string_view section) const;
   std::string name_of(const Elf64_Sym& symbol) const;
+  std::vector<std::size_t> relocations_of(std::string_view section) const;
 
   Image image_;
   Elf64_Ehdr header_;

@@ -4,6 +4,7 @@
 #include <queue>
 
 #include "core/failure.hpp"
+#include "graph/nodes/kind.hpp"
 
 namespace cupola::detail {
 namespace {
@@ -21,12 +22,6 @@ bool is_in_a_body(const GraphRecord* graph) {
     if (graph->owner->type == NodeType::Conditional) return true;
   }
   return false;
-}
-
-bool may_run_in_a_body(NodeType type) {
-  using enum NodeType;
-  return type != Allocate && type != Free && type != EventRecord && type != EventWait &&
-         type != Callback;
 }
 
 const NodeRecord* user_of(GraphTree& tree, const SymbolState& condition) {
@@ -73,8 +68,7 @@ void require_usable_condition(GraphRecord& graph, const GraphCondition& conditio
 
 void require_embeddable(GraphRecord& child) {
   for (const NodeRecord* node : nodes_of(child)) {
-    if (node->type == NodeType::Allocate || node->type == NodeType::Free ||
-        node->type == NodeType::Conditional) {
+    if (!kind_of(node->type).may_be_in_child) {
       break_rule(CUDA_ERROR_NOT_SUPPORTED,
                  node->describe() +
                      " is in the way: a child graph or a clone may hold no allocate, "
@@ -87,7 +81,7 @@ void require_runnable_bodies(GraphRecord& graph) {
   for (GraphRecord* each : graphs_within(graph)) {
     if (each == &graph || !is_in_a_body(each)) continue;
     for (const auto& [handle, node] : each->nodes()) {
-      if (may_run_in_a_body(node->type)) continue;
+      if (kind_of(node->type).may_be_in_body) continue;
       break_rule(CUDA_ERROR_INVALID_VALUE,
                  fmt::format("{} cannot run where it is. {}", node->describe(), kBodyRule));
     }
@@ -130,14 +124,14 @@ std::vector<NodeRecord*> in_running_order(std::vector<NodeRecord*> nodes,
 }
 
 std::string advice_on_adding(const GraphRecord& graph, const NodeParams& params) {
-  if (is_in_a_body(&graph) && !may_run_in_a_body(type_of(params))) return std::string{kBodyRule};
+  if (is_in_a_body(&graph) && !kind_of(params).may_be_in_body) return std::string{kBodyRule};
   const auto* branch = std::get_if<node::Conditional>(&params);
   if (const NodeRecord* user =
           branch ? user_of(*graph.tree, state_of(*branch->condition)) : nullptr) {
     return fmt::format("A condition serves one node, and {} has this one", user->describe());
   }
   if (graph.owner && graph.owner->type == NodeType::ChildGraph &&
-      (branch || type_of(params) == NodeType::Allocate || type_of(params) == NodeType::Free)) {
+      !kind_of(params).may_be_in_child) {
     return "A child graph may hold no allocate, free or conditional node";
   }
   return {};

@@ -8,7 +8,7 @@
 #include "core/failure.hpp"
 #include "device/stream_state.hpp"
 #include "graph/executable/executable_state.hpp"
-#include "graph/nodes/native_params.hpp"
+#include "graph/nodes/kind.hpp"
 #include "memory/buffer_state.hpp"
 
 namespace cupola::detail {

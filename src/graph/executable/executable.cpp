@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/failure.hpp"
+#include "core/profiler_range.hpp"
 #include "device/stream_state.hpp"
 #include "graph/executable/diagnosis.hpp"
 #include "graph/executable/executable_state.hpp"
@@ -178,6 +179,7 @@ Graph GraphDefinition::instantiate(const InstantiateOptions& options) const {
 }
 
 void Graph::launch(const Stream& stream, std::span<const Binding> bindings) const {
+  const detail::ProfilerRange range{"graph launch"};
   ExecutableState& state = state_of(*this);
   const detail::StreamScope on{stream, [&] { return state.context->device; }};
   on.refuse_capture("launch a graph, rather than embed it,");

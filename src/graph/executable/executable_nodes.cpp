@@ -1,9 +1,9 @@
 // Changing one node of an executable.
 
-#include "code/code_state.hpp"
+#include "code/native_launch.hpp"
 #include "core/failure.hpp"
 #include "graph/executable/executable_state.hpp"
-#include "graph/nodes/native_params.hpp"
+
 #include "graph/nodes/node_kinds.hpp"
 #include "launch/packing.hpp"
 
@@ -71,17 +71,20 @@ void set_native(const ExecutableState& graph, const NodeRecord& node, CUgraphNod
 void Graph::update(const GraphNode& given, NodeParams params) const {
   ExecutableState& graph = state_of(*this);
   NodeRecord& node = member_of(graph, given);
-  if (type_of(params) != node.type || !detail::may_hold_resources(node.type)) {
+  if (type_of(params) != node.type || !detail::kind_of(node.type).is_updatable) {
     detail::fail<TypeError>("{} cannot be given the parameters of a {} node", node.describe(),
                             to_string(type_of(params)));
   }
-  detail::prepare_params(params);
+  detail::kind_of(node.type).prepare_any(params, *node.context);
   require_no_inputs(node, params);
   const detail::ExecutableLock lock{graph};
-  if (const KernelCall* current = current_call(graph, node);
-      current && !detail::same_attributes(current->config, std::get<node::Kernel>(params).config)) {
-    detail::fail<ValueError>("{}: an executable cannot change a cluster, cooperation or priority",
-                             node.describe());
+  if (const KernelCall* current = current_call(graph, node)) {
+    LaunchConfig& config = std::get<node::Kernel>(params).config;
+    // That one is the kind of the node's edges, which stay.
+    config.programmatic_stream_serialization = current->config.programmatic_stream_serialization;
+    if (const auto name = detail::first_different_attribute(current->config, config); !name.empty())
+      detail::fail<ValueError>("{}: an executable cannot change a kernel's {}", node.describe(),
+                               name);
   }
 
   detail::Bundle bundle = std::make_shared<NodeParams>(std::move(params));
@@ -106,15 +109,15 @@ void Graph::update(const GraphNode& given, const LaunchConfig& config, const Ker
   std::unique_lock lock{graph.mutex};
   const KernelCall* current = current_call(graph, node);
   if (!current || graph.inputs.has_users() || !holds_the_same(*current, kernel, arguments) ||
-      !detail::same_attributes(current->config, config)) {
+      !detail::first_different_attribute(current->config, config).empty()) {
     lock.unlock();
     const detail::ContextScope scope{*node.context};
     return update(given, KernelCall{config, kernel, arguments});
   }
   detail::KernelState& function = state_of(kernel);
   const detail::PackedArguments packed{function.signature, function.name, arguments.list};
-  const CUDA_KERNEL_NODE_PARAMS native = detail::native_kernel_params(
-      config, function.function_in(*node.context, config.shmem_size), packed.pointers);
+  const CUDA_KERNEL_NODE_PARAMS native =
+      detail::NativeLaunch{function, config, *node.context}.for_node(packed.pointers);
   const detail::ContextScope scope{*node.context};
   const detail::TreeLock nodes_lock{scope, *node.graph->tree};
   scope.cuda.cuGraphExecKernelNodeSetParams(graph.handle, valid(node).handle, &native);

@@ -3,18 +3,16 @@
 #include <algorithm>
 #include <cstring>
 
-#include "code/code_state.hpp"
+#include "code/native_launch.hpp"
 #include "core/failure.hpp"
 #include "graph/executable/executable_state.hpp"
-#include "graph/nodes/native_params.hpp"
+
 #include "graph/nodes/node_kinds.hpp"
 #include "launch/packing.hpp"
 
 namespace cupola {
 namespace detail {
 namespace {
-
-enum OperandPlace : std::size_t { kDestination, kSource, kFillValue };
 
 /// The driver lets an executable's copy move only within one kind of memory, and stand-ins are
 /// this.
@@ -63,7 +61,7 @@ InputTable::InputTable(const GraphDefinition& definition) {
 void InputTable::add_user(NodeRecord& node) {
   User user{&node, node.params};
   const auto patch_buffer = [&](const Buffer* buffer, std::size_t place) {
-    if (!buffer || !is_input_address(buffer->handle())) return;
+    if (!buffer || !buffer->is_input()) return;
     const std::size_t input = index_of(input_of(*buffer)->name);
     user.patches.push_back({input, place, sizeof(void*), offset_of(*buffer)});
     if (node.type != NodeType::Kernel) inputs_[input].must_be_on_device = node.context->device;
@@ -72,9 +70,6 @@ void InputTable::add_user(NodeRecord& node) {
     if (!symbol || state_of(*symbol).kind != SymbolState::Kind::Scalar) return;
     user.patches.push_back(
         {index_of(state_of(*symbol).name), place, size_of(state_of(*symbol).dtype), 0});
-  };
-  const auto buffer_in = [](const MemoryOperand& operand) {
-    return operand.buffer ? &*operand.buffer : nullptr;
   };
 
   if (const auto* call = std::get_if<node::Kernel>(node.params.get())) {
@@ -92,15 +87,12 @@ void InputTable::add_user(NodeRecord& node) {
     for (const Parameter& parameter : call->kernel().signature().parameters) {
       user.arguments.push_back(&user.block[parameter.offset]);
     }
-    CUfunction function =
-        state_of(call->kernel()).function_in(*node.context, call->config.shmem_size);
-    user.kernel = native_kernel_params(call->config, function, user.arguments.data());
-  } else if (const auto* fill = std::get_if<node::Memset>(node.params.get())) {
-    patch_buffer(buffer_in(fill->dst), kDestination);
-    patch_scalar(fill->value_input ? &*fill->value_input : nullptr, kFillValue);
-  } else if (const auto* copy = std::get_if<node::Memcpy>(node.params.get())) {
-    patch_buffer(buffer_in(copy->dst), kDestination);
-    patch_buffer(buffer_in(copy->src), kSource);
+    user.kernel = NativeLaunch{state_of(call->kernel()), call->config, *node.context}.for_node(
+        user.arguments.data());
+  } else {
+    for_each_operand(
+        *node.params, [&](const Buffer& buffer) { patch_buffer(&buffer, 0); },
+        [&](const Symbol& symbol) { patch_scalar(&symbol, 0); });
   }
   if (user.patches.empty()) return;
   for (const Patch& patch : user.patches) inputs_[patch.input].users.push_back(users_.size());
@@ -205,7 +197,7 @@ void InputTable::bind(ExecutableState& graph, std::span<const Binding> bindings)
   for (User& user : users_) {
     if (!user.is_stale || !user.node || graph.disabled_memsets.contains(*user.node)) continue;
     const CUresult status =
-        user.kernel.func ? push_kernel(graph.handle, user) : push_copy_or_fill(graph.handle, user);
+        user.kernel.func ? push_kernel(graph.handle, user) : push_other(graph.handle, user);
     if (status != CUDA_SUCCESS) {
       driver().cuGraphExecNodeSetParams.check(status,
                                               "binding the inputs of " + user.node->describe());
@@ -227,21 +219,23 @@ CUresult InputTable::push_kernel(CUgraphExec handle, User& user) const {
   return driver().cuGraphExecKernelNodeSetParams.attempt(handle, user.node->handle, &user.kernel);
 }
 
-CUresult InputTable::push_copy_or_fill(CUgraphExec handle, const User& user) const {
-  const ContextScope scope{*user.node->context};
-  NativeParams described{*user.params, *user.node->context};
-  CUgraphNodeParams& native = described.native;
-  for (const Patch& patch : user.patches) {
-    const std::uint64_t value = value_for(patch)[0];
-    if (native.type == CU_GRAPH_NODE_TYPE_MEMCPY) {
-      CUDA_MEMCPY3D& copy = native.memcpy.copyParams;
-      (patch.place == kDestination ? copy.dstDevice : copy.srcDevice) = value;
-    } else if (patch.place == kDestination) {
-      native.memset.dst = value;
-    } else {
-      native.memset.value = value;
+CUresult InputTable::push_other(CUgraphExec handle, const User& user) const {
+  // It meets the inputs in the order in which `add_user` listed their patches.
+  struct Binder final : SomeFields {
+    void memory(MemoryOperand& operand) override {
+      if (operand.buffer && operand.buffer->is_input()) operand = next();
     }
-  }
+    void scalar(std::optional<ScalarInput>& input, std::uint32_t& value) override {
+      if (input) value = next();
+    }
+    std::function<std::uint64_t()> next;
+  } binder;
+  binder.next = [this, patch = user.patches.begin()]() mutable { return value_for(*patch++)[0]; };
+  NodeParams bound = *user.params;
+  kind_of(bound).visit_fields(bound, binder);
+  const ContextScope scope{*user.node->context};
+  NativeParams described{bound, *user.node->context};
+  CUgraphNodeParams& native = described.native;
   keep_declared_memory_types(user.node->handle, native);
   return scope.cuda.cuGraphExecNodeSetParams.attempt(handle, user.node->handle, &native);
 }

@@ -54,8 +54,7 @@ class InputTable {
     std::set<DType> read_as;
   };
 
-  /// Where an input's value goes: `size` bytes at `place` in a kernel's block, or in a copy's or a
-  /// fill's operand number `place`.
+  /// Where an input's value goes: for a kernel, `size` bytes at `place` in its block.
   struct Patch {
     std::size_t input;
     std::size_t place;
@@ -78,7 +77,7 @@ class InputTable {
   Value checked_value(const Input& input, const Argument& argument) const;
   Value value_for(const Patch& patch) const;
   CUresult push_kernel(CUgraphExec handle, User& user) const;
-  CUresult push_copy_or_fill(CUgraphExec handle, const User& user) const;
+  CUresult push_other(CUgraphExec handle, const User& user) const;
   std::size_t index_of(std::string_view name) const;
 
   std::vector<Input> inputs_;

@@ -11,10 +11,6 @@ namespace cupola {
 namespace detail {
 namespace {
 
-constexpr std::array<std::string_view, std::variant_size_v<NodeParams>> kKindColours{
-    "#f0f0f0", "#cfe3f7", "#d5edcf", "#e6f2c2", "#fdf0c2", "#fbdcb9",
-    "#e2e2ee", "#e6d5f2", "#f2d5ec", "#f8d0d0", "#c9eeea", "#dddddd"};
-
 /// Inside quotes, Graphviz still gives a meaning to backslashes and to entities.
 std::string dot_text(std::string_view text) {
   constexpr std::size_t kLongest = 200;
@@ -24,33 +20,6 @@ std::string dot_text(std::string_view text) {
     result += c == '&' ? "&amp;" : std::string(1, c);
   }
   return text.size() > kLongest ? result + "..." : result;
-}
-
-std::string dims_text(Dim3 size) {
-  if (size.z > 1) return fmt::format("{}x{}x{}", size.x, size.y, size.z);
-  return size.y > 1 ? fmt::format("{}x{}", size.x, size.y) : std::to_string(size.x);
-}
-
-std::string detail_of(const ModelNode& node) {
-  switch (node.type) {
-    case NodeType::Kernel:
-      return fmt::format("grid {}, block {}", dims_text(node.config.grid),
-                         dims_text(node.config.block));
-    case NodeType::Memset:
-      return fmt::format("{} bytes", node.numbers[1] * node.numbers[2] * node.numbers[3]);
-    case NodeType::Allocate:
-    case NodeType::Memcpy: return fmt::format("{} bytes", node.numbers[0]);
-    default: return {};
-  }
-}
-
-std::string branch_title(const ModelNode& owner, std::size_t branch) {
-  if (owner.type == NodeType::ChildGraph) return "child";
-  switch (static_cast<ConditionalType>(owner.numbers[0])) {
-    case ConditionalType::If: return branch == 0 ? "then" : "else";
-    case ConditionalType::While: return "body";
-    default: return fmt::format("case {}", branch);
-  }
 }
 
 class Drawing {
@@ -93,30 +62,30 @@ class Drawing {
     if (nodes.empty()) line("n{}_0 [label=nothing, shape=plaintext, style=\"\"]", graph);
     for (std::size_t index = 0; index < nodes.size(); ++index) {
       const ModelNode& node = nodes[index];
-      if (node.branch_count > 0)
+      if (node.branch_count() > 0)
         line("subgraph cluster_n{}_{} {{ label=\"\"; style=rounded; color=\"#99aabb\"", graph,
              index);
       draw_node({graph, index}, node);
-      for (std::size_t i = 0; i < node.branch_count; ++i) {
+      for (std::size_t i = 0; i < node.branch_count(); ++i) {
         const std::size_t branch = first_branches_.at({graph, index}) + i;
         line("subgraph cluster_g{} {{ label=\"{}\"; labeljust=l; style=\"rounded,dashed\"", branch,
-             branch_title(node, i));
+             kind_of(node.params).branch_title(node.params, i));
         draw_graph(branch, depth + 1);
         line("}}");
         line("n{}_{} -> n{}_0 [lhead=cluster_g{}, style=dotted, minlen=2]", graph, index, branch,
              branch);
       }
-      if (node.branch_count > 0) line("}}");
+      if (node.branch_count() > 0) line("}}");
       for (const ModelEdge& edge : node.after) draw_edge(graph, edge.from, index);
     }
   }
 
   void draw_node(NodePlace place, const ModelNode& node) {
     std::string label = dot_text(model_.label_of(node));
-    if (node.type == NodeType::Kernel && label.starts_with("kernel ")) label.erase(0, 7);
-    if (const std::string detail = detail_of(node); !detail.empty()) label += "\\n" + detail;
-    std::string look =
-        fmt::format("fillcolor=\"{}\"", kKindColours[static_cast<std::size_t>(node.type)]);
+    if (node.type() == NodeType::Kernel && label.starts_with("kernel ")) label.erase(0, 7);
+    if (const std::string detail = kind_of(node.params).caption_of(node.params); !detail.empty())
+      label += "\\n" + detail;
+    std::string look = fmt::format("fillcolor=\"{}\"", kind_of(node.params).colour);
     if (const auto shade = shades_.find(place); shade != shades_.end()) {
       label += "\\n" + shade->second.caption;
       look = fmt::format("fillcolor=\"0.04 {:.2f} 1.0\"{}", 0.05 + 0.6 * shade->second.share,

@@ -34,7 +34,7 @@ void list_timed(const GraphModel& model, const std::map<NodePlace, std::size_t>&
   }
   for (std::size_t node = 0; node < model.graphs[graph].nodes.size(); ++node) {
     timed.emplace_back(NodePlace{graph, node}, depth);
-    if (model.graphs[graph].nodes[node].type == NodeType::ChildGraph) {
+    if (model.graphs[graph].nodes[node].type() == NodeType::ChildGraph) {
       list_timed(model, branches, branches.at({graph, node}), depth + 1, timed);
     }
   }
@@ -56,7 +56,7 @@ void mark_critical_path(const GraphModel& model, const std::map<NodePlace, std::
   }
   for (; last; last = slowest_before[*last]) {
     timings.at({graph, *last})->is_critical = true;
-    if (nodes[*last].type == NodeType::ChildGraph) {
+    if (nodes[*last].type() == NodeType::ChildGraph) {
       mark_critical_path(model, branches, branches.at({graph, *last}), timings);
     }
   }
@@ -116,8 +116,8 @@ GraphProfile GraphDefinition::profile(const Stream& stream, const ProfileOptions
   profile.nodes.reserve(timed.size());
   for (const auto& [place, depth] : timed) {
     const detail::ModelNode& node = model.graphs[place.graph].nodes[place.node];
-    timings[place] = &profile.nodes.emplace_back(NodeTiming{model.label_of(node), node.type, depth,
-                                                            median_of(starts[place]),
+    timings[place] = &profile.nodes.emplace_back(NodeTiming{model.label_of(node), node.type(),
+                                                            depth, median_of(starts[place]),
                                                             median_of(durations[place])});
     longest = std::max(longest, timings[place]->duration);
   }

@@ -4,8 +4,8 @@
 
 #include "code/compile/source_text.hpp"
 #include "core/failure.hpp"
+#include "device/stream_state.hpp"
 #include "graph/executable/diagnosis.hpp"
-#include "graph/nodes/native_params.hpp"
 #include "graph/nodes/node_kinds.hpp"
 #include "launch/launch_failure.hpp"
 
@@ -25,6 +25,8 @@ class NewNode {
     CUgraphNode made = nullptr;
     CUgraph graph = valid(where.graph).handle;
     const auto& [_, after, edges, context] = where;
+    if (std::ranges::count(after, nullptr) > 0)
+      throw StateError("a node that the new one should follow has been destroyed");
     CUresult status = CUDA_SUCCESS;
     if (native.type == CU_GRAPH_NODE_TYPE_KERNEL && !edges) {  // The call for one kind is faster.
       const auto kernel = std::bit_cast<CUDA_KERNEL_NODE_PARAMS>(native.kernel);
@@ -40,6 +42,16 @@ class NewNode {
 
   CUgraphNode handle = nullptr;
 };
+
+/// What a capture would make for `programmatic_stream_serialization`: only kernels can signal.
+std::vector<CUgraphEdgeData> programmatic_edges(const Placement& where) {
+  std::vector<CUgraphEdgeData> edges(where.after.size());
+  for (std::size_t i = 0; i < edges.size(); ++i) {
+    if (where.after[i] && record_of(where.graph, where.after[i]).type == NodeType::Kernel)
+      edges[i] = {CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 0, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  }
+  return edges;
+}
 
 /// Runs `finish`, and forgets the new node again if that fails.
 template <class Finish>
@@ -60,7 +72,7 @@ NodeRecord& enter_or_undo(TreeLock& lock, GraphRecord& graph, NewNode& made, Fin
 
 NodeRecord& add_node(const Placement& where, NodeParams&& given) {
   GraphRecord& graph = where.graph;
-  prepare_params(given);
+  const NodeKind& kind = kind_of(given);
   auto params = std::make_shared<NodeParams>(std::move(given));
   const auto* call = std::get_if<node::Kernel>(params.get());
   const auto* branch = std::get_if<node::Conditional>(params.get());
@@ -69,12 +81,18 @@ NodeRecord& add_node(const Placement& where, NodeParams&& given) {
   const ContextPointer& chosen = where.context ? where.context : graph.tree->context;
   const ContextPointer context = chosen ? chosen : ambient_context(current);
   const ContextScope scope{cuda, context->handle, current};
+  kind.prepare_any(*params, *context);
   NativeParams described{*params, *context};
 
   TreeLock lock{scope, *graph.tree};
   if (branch) require_usable_condition(graph, *branch->condition);
+  std::vector<CUgraphEdgeData> edges;
+  if (call && call->config.programmatic_stream_serialization && !where.edges)
+    edges = programmatic_edges(where);
   NewNode made;
-  if (const CUresult status = made.add(scope.cuda, where, described.native);
+  if (const CUresult status =
+          made.add(scope.cuda, {graph, where.after, edges.empty() ? where.edges : edges.data()},
+                   described.native);
       status != CUDA_SUCCESS) {
     const char* name = scope.cuda.cuGraphAddNode.name;
     if (call) fail_launch(status, name, call->kernel(), call->config, context->device);
@@ -82,12 +100,7 @@ NodeRecord& add_node(const Placement& where, NodeParams&& given) {
                        advice_on_adding(graph, *params));
   }
   return enter_or_undo(lock, graph, made, [&]() -> NodeRecord& {
-    if (call && !same_attributes({}, call->config))
-      set_kernel_attributes(made.handle, {}, call->config);
-    if (auto* allocation = std::get_if<node::Allocate>(params.get())) {
-      allocation->address = described.native.alloc.dptr;
-      if (!allocation->device) allocation->device = Device{context->device};
-    }
+    kind.finish(*params, made.handle, described);
     NodeRecord& node = enter_node(graph, made.handle, std::move(params), context);
     for (unsigned i = 0; branch && i < branch->branch_count; ++i) {
       graph.tree->add_graph(described.native.conditional.phGraph_out[i], &node);
@@ -114,6 +127,15 @@ NodeRecord& add_child(const Placement& where, GraphRecord& child) {
     copy_records(child, graph.tree->add_graph(copy, &node));
     return node;
   });
+}
+
+NodeRecord& append_to_capture(const StreamScope& on, GraphRecord& graph,
+                              const std::function<NodeRecord&(const Placement&)>& add) {
+  const CapturePoint point = capture_point(on);
+  NodeRecord& node = add({graph, point.after, point.edges, on.context});
+  on.cuda.cuStreamUpdateCaptureDependencies(on.handle, &node.handle, nullptr, 1,
+                                            CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+  return node;
 }
 
 SymbolPointer add_condition(GraphRecord& graph, std::optional<unsigned> default_value,

@@ -11,7 +11,7 @@ namespace cupola::detail {
 struct Placement {
   GraphRecord& graph;
   std::span<const CUgraphNode> after{};
-  /// One for each of `after`, or null for ordinary edges.
+  /// One for each of `after`, or null to let the node's parameters choose.
   const CUgraphEdgeData* edges = nullptr;
   /// Null for the tree's own choice.
   ContextPointer context{};
@@ -19,6 +19,10 @@ struct Placement {
 
 NodeRecord& add_node(const Placement& where, NodeParams&& params);
 NodeRecord& add_child(const Placement& where, GraphRecord& child);
+
+/// Has `add` make a node after the work captured on the stream, and later work follow that node.
+NodeRecord& append_to_capture(const StreamScope& on, GraphRecord& graph,
+                              const std::function<NodeRecord&(const Placement&)>& add);
 
 SymbolPointer add_condition(GraphRecord& graph, std::optional<unsigned> default_value,
                             ContextPointer context = {});

@@ -1,7 +1,7 @@
 #include "core/failure.hpp"
 #include "graph/executable/diagnosis.hpp"
 #include "graph/nodes/adding.hpp"
-#include "graph/nodes/native_params.hpp"
+
 #include "graph/nodes/node_kinds.hpp"
 
 namespace cupola {
@@ -16,31 +16,6 @@ GraphDefinition branch_of(const GraphNode& node, std::size_t index, const char* 
   const std::vector<GraphDefinition> branches = node.branches();
   if (index >= branches.size()) detail::fail<TypeError>("{} has no {}", node.describe(), wanted);
   return branches[index];
-}
-
-/// The driver checks a grid against the cluster size at each step, so the cluster goes first and
-/// comes back last.
-void set_kernel(const NodeRecord& node, const LaunchConfig& from, const LaunchConfig& to,
-                CUgraphNodeParams& native) {
-  LaunchConfig between = from;
-  if (to.cluster != from.cluster) between.cluster.reset();
-  between.is_cooperative = from.is_cooperative && to.is_cooperative;
-  detail::set_kernel_attributes(node.handle, from, between);
-  detail::driver().cuGraphNodeSetParams(node.handle, &native);
-  detail::set_kernel_attributes(node.handle, between, to);
-}
-
-void update_kernel(const NodeRecord& node, const KernelCall& call, CUgraphNodeParams& native) {
-  const KernelCall& old = std::get<node::Kernel>(*node.params);
-  try {
-    set_kernel(node, old.config, call.config, native);
-  } catch (const Error&) {
-    if (!detail::same_attributes(old.config, call.config) && !old.kernel().is_closed()) {
-      detail::NativeParams before{*node.params, *node.context};
-      set_kernel(node, call.config, old.config, before.native);
-    }
-    throw;
-  }
 }
 
 }  // namespace
@@ -61,6 +36,12 @@ GraphNode GraphNode::join(std::vector<GraphNode> others) const {
 }
 
 NodeType GraphNode::type() const { return state_of(*this).type; }
+
+int GraphNode::driver_type() const {
+  const auto own = params();
+  const auto* opaque = std::get_if<node::Opaque>(own.get());
+  return opaque ? opaque->driver_type : detail::kind_of(*own).driver_type;
+}
 
 std::shared_ptr<const NodeParams> GraphNode::params() const {
   return state_of(*this).current_params();
@@ -105,23 +86,21 @@ Buffer GraphNode::buffer() const {
 
 void GraphNode::update(NodeParams given) const {
   NodeRecord& node = valid(state_of(*this));
-  if (type_of(given) != node.type || !detail::may_hold_resources(node.type)) {
+  if (type_of(given) != node.type || !detail::kind_of(node.type).is_updatable) {
     detail::fail<TypeError>("{} cannot be given the parameters of a {} node", describe(),
                             to_string(type_of(given)));
   }
-  detail::prepare_params(given);
-  const detail::Bundle params = std::make_shared<NodeParams>(std::move(given));
+  const detail::NodeKind& kind = detail::kind_of(node.type);
   const detail::ContextScope scope{*node.context};
+  kind.prepare_any(given, *node.context);
+  const detail::Bundle params = std::make_shared<NodeParams>(std::move(given));
   detail::NativeParams described{*params, *node.context};
 
   TreeLock lock{scope, *node.graph->tree};
   valid(node);  // Another thread may have destroyed it meanwhile.
-  if (const auto* call = std::get_if<node::Kernel>(params.get())) {
-    update_kernel(node, *call, described.native);
-  } else {
-    const auto& set = scope.cuda.cuGraphNodeSetParams;
-    set.check(set.attempt(node.handle, &described.native), describe());
-  }
+  if (const CUresult status = kind.update(node.handle, *node.params, *params, described);
+      status != CUDA_SUCCESS)
+    scope.cuda.cuGraphNodeSetParams.check(status, describe());
   replace_params(lock, node, params);
 }
 
@@ -151,7 +130,8 @@ void GraphNode::update(const GraphDefinition& child) const {
   } catch (...) {
     std::vector<detail::Bundle> used;
     for_each_known_node(source, [&](const NodeRecord& each) { used.push_back(each.params); });
-    detail::attach_or_leak([&] { return node.graph->handle; }, used);
+    detail::attach_or_leak([&] { return node.graph->handle; },
+                           std::make_shared<std::vector<detail::Bundle>>(used));
     throw;
   }
 }
@@ -171,6 +151,18 @@ void GraphNode::destroy() const {
 bool GraphNode::is_valid() const { return state_ && state_->handle; }
 
 CUgraphNode_st* GraphNode::handle() const { return state_ ? state_->handle : nullptr; }
+
+std::uintptr_t GraphNode::device_handle() const {
+  const NodeRecord& node = state_of(*this);
+  const TreeLock lock{*node.graph->tree};
+  const auto* call = std::get_if<node::Kernel>(valid(*state_).params.get());
+  if (!call || !call->config.is_device_updatable)
+    detail::fail<TypeError>("{} was not made with is_device_updatable", describe());
+  CUlaunchAttributeValue value{};
+  detail::driver().cuGraphKernelNodeGetAttribute(
+      node.handle, CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, &value);
+  return reinterpret_cast<std::uintptr_t>(value.deviceUpdatableKernelNode.devNode);
+}
 
 unsigned GraphNode::local_id() const {
   unsigned id = 0;

@@ -1,128 +1,75 @@
 #include "graph/nodes/node_kinds.hpp"
 
-#include <array>
+#include <cstring>
 
 #include "code/code_state.hpp"
-#include "core/failure.hpp"
-#include "device/stream_state.hpp"
-#include "memory/buffer_state.hpp"
 
 namespace cupola {
 
 NodeType type_of(const NodeParams& params) { return static_cast<NodeType>(params.index()); }
 
-std::string_view to_string(NodeType type) {
-  constexpr std::array<std::string_view, std::variant_size_v<NodeParams>> kNames{
-      "empty",       "kernel",       "allocate",   "free",     "memset",      "memcpy",
-      "child graph", "event record", "event wait", "callback", "conditional", "opaque"};
-  return kNames.at(static_cast<std::size_t>(type));
-}
+std::string_view to_string(NodeType type) { return detail::kind_of(type).name; }
 
 namespace detail {
 namespace {
 
-void prepare_operand(MemoryOperand& operand, std::size_t extent, const char* side) {
-  if (!operand.buffer) return;
-  if (operand.owner) fail<ValueError>("{0}_owner cannot be given when {0} is a Buffer", side);
-  operand.buffer = retained_by_graph(*operand.buffer);
-  if (extent > operand.buffer->size()) {
-    fail<ValueError>("the node would touch {} bytes of {}, a buffer of {}", extent, side,
-                     operand.buffer->size());
-  }
+const auto& all_kinds() {
+#define X(Kind) , &kind_of<node::Kind>()
+  static const std::array kKinds{&kind_of<node::Empty>() CUPOLA_NODE_KINDS(X)};
+#undef X
+  return kKinds;
 }
 
-void prepare_memset(node::Memset& fill) {
-  if (fill.value_input) fill.element_size = fill_width(*fill.value_input);
-  if (fill.element_size != 1 && fill.element_size != 2 && fill.element_size != 4) {
-    fail<ValueError>("value must be 1, 2, or 4 bytes, got {}", fill.element_size);
+class ResourceDropper final : public Fields {
+ public:
+  void memory(MemoryOperand& operand) override { operand = operand.address; }
+  void buffer(Buffer& buffer) override { buffer.close(); }
+  void event(Event& event) override { event.close(); }
+  void callback(HostCallback& function) override { function = {}; }
+  void call(KernelCall& call) override {
+    call = Access::assemble<KernelCall>(call.config, closed<Kernel, KernelState>());
   }
-  std::size_t row = 0;
-  std::size_t extent = 0;
-  if (__builtin_mul_overflow(fill.width, fill.element_size, &row) ||
-      __builtin_mul_overflow(std::max<std::size_t>(fill.height, 1) - 1, fill.pitch, &extent) ||
-      __builtin_add_overflow(extent, row, &extent)) {
-    throw OverflowError("the size of the memset does not fit in 64 bits");
-  }
-  prepare_operand(fill.dst, extent, "dst");
-}
+  // These hold only descriptions.
+  void scalar(std::optional<ScalarInput>&, std::uint32_t&) override {}
+  void condition(std::optional<GraphCondition>&) override {}
+  void allocation(node::Allocate&) override {}
+  void freed(std::uintptr_t&) override {}
+  void unknown() override {}
+};
 
 }  // namespace
 
-std::string_view conditional_name(ConditionalType type, std::size_t branch_count) {
-  if (type == ConditionalType::If) return branch_count == 2 ? "if-else" : "if";
-  if (type == ConditionalType::Unknown) return "conditional";
-  return type == ConditionalType::While ? "while" : "switch";
+const NodeKind& kind_of(NodeType type) { return *all_kinds().at(static_cast<std::size_t>(type)); }
+
+NativeParams::NativeParams(const NodeParams& params, const ContextState& in) : context(in) {
+  std::memset(&native, 0, sizeof native);  // The driver checks the padding too.
+  const NodeKind& kind = kind_of(params);
+  native.type = kind.driver_type;
+  kind.any_to_driver(params, *this);
+}
+
+std::uintptr_t address_in_node(const MemoryOperand& operand, const ContextState& context) {
+  if (!operand.buffer || !operand.buffer->is_input()) return operand.address;
+  return stand_in_address(*operand.buffer, Device{context.device});
 }
 
 std::string label_of(const NodeParams& params, std::string_view name) {
-  std::string label{to_string(type_of(params))};
-  if (const auto* call = std::get_if<node::Kernel>(&params); call && !call->kernel().is_closed()) {
-    label += ' ' + call->kernel().name();
-  } else if (const auto* branch = std::get_if<node::Conditional>(&params)) {
-    label = conditional_name(branch->type, branch->branch_count);
+  const std::string title = kind_of(params).title_of(params);
+  return name.empty() ? title : fmt::format("{} '{}'", title, name);
+}
+
+void drop_resources(NodeParams& params) {
+  ResourceDropper dropper;
+  kind_of(params).visit_fields(params, dropper);
+}
+
+NodeParams read_params(CUgraphNode node, const ContextPointer& context) {
+  CUgraphNodeType type{};
+  driver().cuGraphNodeGetType(node, &type);
+  for (const NodeKind* kind : all_kinds()) {
+    if (kind->driver_type == type) return kind->from_driver(node, context);
   }
-  return name.empty() ? label : fmt::format("{} '{}'", label, name);
-}
-
-bool may_hold_resources(NodeType type) {
-  using enum NodeType;
-  return type == Kernel || type == Memset || type == Memcpy || type == EventRecord ||
-         type == EventWait || type == Callback;
-}
-
-NodeParams without_resources(const NodeParams& params) {
-  NodeParams bare = params;
-  std::visit(
-      Overloaded{
-          [](node::Kernel& call) {
-            Kernel none = call.kernel();
-            none.close();
-            call = Access::assemble<KernelCall>(call.config, none);
-          },
-          [](node::Memset& fill) { fill.dst = fill.dst.address; },
-          [](node::Memcpy& copy) { copy.dst = copy.dst.address, copy.src = copy.src.address; },
-          [](node::EventRecord& mark) { mark.event.close(); },
-          [](node::EventWait& mark) { mark.event.close(); },
-          [](node::Callback& call) { call.function = {}; },
-          [](auto&) {},
-      },
-      bare);
-  return bare;
-}
-
-void prepare_params(NodeParams& params) {
-  std::visit(
-      Overloaded{
-          [](const node::Kernel& call) {
-            if (call.kernel().is_closed()) {
-              throw NotImplementedError("the driver does not say which kernel this node runs");
-            }
-          },
-          [](node::Memset& fill) { prepare_memset(fill); },
-          [](node::Memcpy& copy) {
-            if (!copy.is_linear) {
-              throw NotImplementedError("only one-dimensional copies can be made or updated");
-            }
-            prepare_operand(copy.dst, copy.size, "dst");
-            prepare_operand(copy.src, copy.size, "src");
-          },
-          [](const node::EventRecord& mark) { state_of(mark.event); },
-          [](const node::EventWait& mark) { state_of(mark.event); },
-          [](const node::Callback& call) {
-            if (!call.function) throw ValueError("a callback node needs something to call");
-          },
-          [](const node::Conditional& branch) {
-            if (!branch.condition || branch.type == ConditionalType::Unknown) {
-              throw ValueError("a conditional node needs a type and a GraphCondition");
-            }
-          },
-          [](const node::ChildGraph&) {
-            throw ValueError("a child graph is given as a definition");
-          },
-          [](const node::Opaque&) { throw ValueError("an opaque node cannot be made or updated"); },
-          [](const auto&) {},
-      },
-      params);
+  return kind_of<node::Opaque>().from_driver(node, context);
 }
 
 }  // namespace detail

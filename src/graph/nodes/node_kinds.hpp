@@ -2,67 +2,86 @@
 
 #include <string>
 
-#include <cupola/graph/node_params.hpp>
+#include <cupola/code/object_code.hpp>
 
+#include "graph/nodes/kind.hpp"
 #include "memory/buffer_state.hpp"
 #include "memory/inputs.hpp"
 #include "memory/kernel_resource_state.hpp"
 
-/// What differs from one kind of node to the next, apart from the driver's side of it.
+/// What can be done with the parameters of any kind of node.
 namespace cupola::detail {
-
-template <class... Cases>
-struct Overloaded : Cases... {
-  using Cases::operator()...;
-};
-template <class... Cases>
-Overloaded(Cases...) -> Overloaded<Cases...>;
-
-/// "if", "if-else", "while" or "switch".
-std::string_view conditional_name(ConditionalType type, std::size_t branch_count);
 
 /// Such as "kernel saxpy", or "callback 'log'" for a node with a name.
 std::string label_of(const NodeParams& params, std::string_view name);
 
-bool may_hold_resources(NodeType type);
-/// The same numbers, keeping nothing alive.
-NodeParams without_resources(const NodeParams& params);
+/// Replaces each operand with one that keeps nothing alive.
+void drop_resources(NodeParams& params);
 
-/// Checks what the caller gave, and puts it in the form in which a node keeps it.
-void prepare_params(NodeParams& params);
+/// Reads a node that Cupola did not make.
+NodeParams read_params(CUgraphNode node, const ContextPointer& context);
+
+/// For a visitor that changes nothing.
+inline void read_fields(const NodeParams& params, Fields& visit) {
+  kind_of(params).visit_fields(const_cast<NodeParams&>(params), visit);
+}
+
+/// Calls `on_buffer` with each `Buffer`, and `on_symbol` with each scalar input and condition that
+/// stands for a number.
+template <class OnBuffer, class OnSymbol>
+void for_each_operand(const NodeParams& params, const OnBuffer& on_buffer,
+                      const OnSymbol& on_symbol) {
+  struct Finder final : SomeFields {
+    Finder(const OnBuffer& buffers, const OnSymbol& symbols)
+        : found_buffer(buffers), found_symbol(symbols) {}
+
+    void memory(MemoryOperand& operand) override {
+      if (operand.buffer) buffer(*operand.buffer);
+    }
+    void buffer(Buffer& given) override {
+      if (!given.is_closed()) found_buffer(std::as_const(given));
+    }
+    void scalar(std::optional<ScalarInput>& input, std::uint32_t&) override {
+      if (input) found_symbol(*input);
+    }
+    void call(KernelCall& given) override {
+      for (const KernelCall::Reference& reference : given.references()) {
+        if (const auto* each = std::get_if<Buffer>(&reference.target)) found_buffer(*each);
+        if (const auto* each = std::get_if<Symbol>(&reference.target)) found_symbol(*each);
+        if (const auto* each = std::get_if<KernelResource>(&reference.target)) {
+          for (const Buffer& behind : state_of(*each).buffers) found_buffer(behind);
+        }
+      }
+    }
+
+    const OnBuffer& found_buffer;
+    const OnSymbol& found_symbol;
+  } finder{on_buffer, on_symbol};
+  read_fields(params, finder);
+}
 
 template <class Visit>
 void for_each_buffer(const NodeParams& params, const Visit& visit) {
-  if (const auto* call = std::get_if<node::Kernel>(&params)) {
-    for (const KernelCall::Reference& reference : call->references()) {
-      if (const auto* buffer = std::get_if<Buffer>(&reference.target)) visit(*buffer);
-      if (const auto* resource = std::get_if<KernelResource>(&reference.target)) {
-        for (const Buffer& buffer : state_of(*resource).buffers) visit(buffer);
-      }
-    }
-  } else if (const auto* fill = std::get_if<node::Memset>(&params)) {
-    if (fill->dst.buffer) visit(*fill->dst.buffer);
-  } else if (const auto* copy = std::get_if<node::Memcpy>(&params)) {
-    if (copy->dst.buffer) visit(*copy->dst.buffer);
-    if (copy->src.buffer) visit(*copy->src.buffer);
-  }
+  for_each_operand(params, visit, [](const Symbol&) {});
 }
 
 /// `visit` takes a `SymbolPointer`.
 template <class Visit>
 void for_each_input(const NodeParams& params, const Visit& visit) {
-  for_each_buffer(params, [&](const Buffer& buffer) {
-    if (is_input_address(state_of(buffer).address)) visit(input_of(buffer));
-  });
-  if (const auto* call = std::get_if<node::Kernel>(&params)) {
-    for (const KernelCall::Reference& reference : call->references()) {
-      const auto* symbol = std::get_if<Symbol>(&reference.target);
-      if (symbol && state_of(*symbol).kind == SymbolState::Kind::Scalar)
-        visit(Access::share(*symbol));
-    }
-  } else if (const auto* fill = std::get_if<node::Memset>(&params); fill && fill->value_input) {
-    visit(Access::share(*fill->value_input));
-  }
+  for_each_operand(
+      params,
+      [&](const Buffer& buffer) {
+        if (state_of(buffer).input) visit(state_of(buffer).input);
+      },
+      [&](const Symbol& symbol) {
+        if (state_of(symbol).kind == SymbolState::Kind::Scalar) visit(Access::share(symbol));
+      });
 }
+
+/// An executable's memcpy node must keep the memory types that it was made with, and a captured one
+/// has "unified" for both. Other kinds of node are left as they are.
+void keep_declared_memory_types(CUgraphNode node, CUgraphNodeParams& native);
+
+CUgraphNodeParams native_child_params(CUgraph child);
 
 }  // namespace cupola::detail

@@ -5,16 +5,15 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/failure.hpp"
+#include "code/code_state.hpp"
 #include "graph/executable/diagnosis.hpp"
 #include "graph/executable/input_table.hpp"
-#include "graph/nodes/node_kinds.hpp"
-#include "memory/buffer_state.hpp"
+#include "graph/storage/data.hpp"
 
 namespace cupola::detail {
 namespace {
 
-class Modeller {
+class Modeller final : Fields {
  public:
   GraphModel run(GraphRecord& root) && {
     model_.inputs = inputs_of(root);
@@ -24,7 +23,7 @@ class Modeller {
         graphs.insert(graphs.end(), node->branches.begin(), node->branches.end());
       }
     }
-    place_regions();
+    place_regions(model_, buffers_);
     return std::move(model_);
   }
 
@@ -44,9 +43,10 @@ class Modeller {
     for (NodeRecord* node : order) {
       places.emplace(node, places.size());
       record_ = node;
-      node_ = &modelled.nodes.emplace_back(ModelNode{.type = node->type, .name = node->name});
-      node_->branch_count = node->branches.size();
-      std::visit([this](const auto& params) { add(params); }, *node->params);
+      node_ = &modelled.nodes.emplace_back(model_.new_node());
+      node_->name = node->name;
+      read_fields(*node->params, *this);
+      drop_resources(node_->params = *node->params);
     }
     for (const EdgeRecord& edge : edges) {
       modelled.nodes[places[edge.to]].after.push_back({places[edge.from], edge.data});
@@ -54,71 +54,96 @@ class Modeller {
     return order;
   }
 
-  void add(const node::Empty&) {}
-  void add(const node::ChildGraph&) {}
-  void add(const node::Opaque&) { cannot_copy("is of a kind that Cupola does not know"); }
-  void add(const node::EventRecord&) { add_outside("event"); }
-  void add(const node::EventWait&) { add_outside("event"); }
-  void add(const node::Callback&) { add_outside("callback"); }
-  void add(const node::Free& free) {
-    add_address(free.address, 0, "frees memory that the graph did not allocate");
+  void memory(MemoryOperand& operand) override {
+    note_device(record_->context->device);
+    if (operand.buffer) return buffer(*operand.buffer);
+    add_address(operand.address, "has a raw address as an operand: pass a Buffer or an input");
   }
 
-  void add(const node::Kernel& call) {
-    node_->config = call.config;
-    node_->block.assign(call.block().begin(), call.block().end());
-    node_->numbers[0] = index_of(call.kernel());
-    if (call.is_foreign())
-      cannot_save("was captured from another library, so its arguments are unknown");
-    for (const auto& [argument, target] : call.references()) {
-      if (const auto* resource = std::get_if<KernelResource>(&target)) {
-        cannot_save(fmt::format("has a {} as argument {}, which a file cannot hold",
-                                state_of(*resource).noun, argument + 1));
-        continue;
-      }
-      const Parameter& parameter = call.kernel().signature().parameters[argument];
-      if (const auto* buffer = std::get_if<Buffer>(&target)) {
-        add_buffer(*buffer);
-      } else if (const auto* symbol = std::get_if<Symbol>(&target)) {
-        add_symbol(state_of(*symbol));
-      } else {
-        std::uintptr_t address = 0;
-        std::memcpy(&address, &node_->block[parameter.offset], sizeof address);
-        add_address(address, 0,
-                    fmt::format("has a raw address as argument {}: pass a Buffer or an input",
-                                argument + 1));
-      }
-      node_->operands.back().argument = argument;
-      // This process's addresses have no place in a file.
-      std::fill_n(&node_->block[parameter.offset], parameter.size, std::byte{});
-    }
+  void buffer(Buffer& given) override { add_buffer(given); }
+
+  void scalar(std::optional<ScalarInput>& input, std::uint32_t&) override {
+    if (input) return add_symbol(state_of(*input));
+    node_->operands.push_back({Kind::Absent});
   }
 
-  void add(const node::Allocate& allocation) {
-    node_->numbers = {allocation.size, static_cast<std::uint64_t>(allocation.memory_type)};
+  void condition(std::optional<GraphCondition>& tested) override {
+    if (!tested) return cannot_copy("was made by another library");
+    add_symbol(state_of(*tested));
+  }
+
+  void event(Event&) override { add_outside("event"); }
+  void callback(HostCallback&) override { add_outside("callback"); }
+  void unknown() override { cannot_copy("is of a kind that Cupola does not know"); }
+
+  void freed(std::uintptr_t& address) override {
+    add_address(address, "frees memory that the graph did not allocate");
+  }
+
+  void allocation(node::Allocate& allocated) override {
     node_->live = record_->params;
-    allocations_[allocation.address] = {allocation_count_++, allocation.size};
-    if (!allocation.peer_access.empty()) cannot_save("grants access to other devices");
-    note_device(allocation.device ? allocation.device->id() : record_->context->device);
+    allocations_[allocated.address] = {allocation_count_++, allocated.size};
+    if (!allocated.peer_access.empty()) cannot_save("grants access to other devices");
+    note_device(allocated.device ? allocated.device->id() : record_->context->device);
   }
 
-  void add(const node::Memset& fill) {
-    node_->numbers = {fill.value, fill.element_size, fill.width, fill.height, fill.pitch};
-    add_operand(fill.dst);
-    if (fill.value_input) add_symbol(state_of(*fill.value_input));
+  void call(KernelCall& given) override {
+    node_->operands.reserve(1 + given.references().size());
+    node_->operands.push_back({.kind = Kind::Kernel,
+                               .index = index_of(given.kernel()),
+                               .size = given.references().size()});
+    if (given.kernel().is_closed()) return;
+    if (state_of(given.kernel()).was_given_cluster_size && !given.config.cluster)
+      cannot_save("has its cluster size set on the kernel: give it in the LaunchConfig instead");
+    if (given.is_foreign())
+      cannot_save("was captured from another library, so its arguments are unknown");
+    const std::vector<Parameter>& parameters = given.kernel().signature().parameters;
+    const std::size_t most = given.block().size() + parameters.size() * sizeof(std::uint32_t);
+    char* const start = static_cast<char*>(model_.arena->allocate(most + 1, 1));
+    char* end = start;
+    auto reference = given.references().begin();
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      const std::uint32_t size = parameters[i].size;
+      std::memcpy(end, &size, sizeof size);
+      end += sizeof size;
+      std::memcpy(end, &given.block()[parameters[i].offset], size);
+      for (; reference != given.references().end() && reference->index == i; ++reference) {
+        add_argument(*reference, parameters[i], {end, size});
+      }
+      end += size;
+    }
+    node_->arguments = {start, end};
   }
 
-  void add(const node::Memcpy& copy) {
-    node_->numbers[0] = copy.size;
-    add_operand(copy.dst);
-    add_operand(copy.src);
-    if (!copy.is_linear) cannot_copy("is a copy in several dimensions");
-  }
-
-  void add(const node::Conditional& branch) {
-    node_->numbers[0] = static_cast<std::uint64_t>(branch.type);
-    if (!branch.condition) return cannot_copy("was made by another library");
-    add_symbol(state_of(*branch.condition));
+  void add_argument(const KernelCall::Reference& reference, const Parameter& parameter,
+                    std::span<char> bytes) {
+    const std::size_t number = reference.index + 1;
+    const auto* given = std::get_if<Buffer>(&reference.target);
+    // A view starts with its address, and the rest is its shape.
+    if (given && parameter.kind == Parameter::Kind::View) bytes = bytes.first(sizeof(void*));
+    std::uintptr_t address = 0;
+    const bool is_one_word = bytes.size() == sizeof address;
+    if (is_one_word) std::memcpy(&address, bytes.data(), sizeof address);
+    if (given && is_one_word && (given->is_input() || given->handle() == address)) {
+      add_buffer(*given);
+    } else if (const auto* symbol = std::get_if<Symbol>(&reference.target)) {
+      add_symbol(state_of(*symbol));
+    } else if (std::holds_alternative<std::monostate>(reference.target) && is_one_word) {
+      add_address(
+          address,
+          fmt::format("has a raw address as argument {}: pass a Buffer or an input", number));
+    } else {
+      const auto* resource = std::get_if<KernelResource>(&reference.target);
+      cannot_save(resource ? fmt::format("has a {} as argument {}, which a file cannot hold",
+                                         state_of(*resource).noun, number)
+                           : fmt::format("has an address inside argument {}: pass the memory as "
+                                         "an argument of its own, as a Buffer or an input",
+                                         number));
+      --node_->operands.front().size;
+      return;  // A copy in this process takes the bytes as they are.
+    }
+    node_->operands.back().argument = reference.index;
+    std::ranges::fill(bytes, 0);  // This process's addresses have no place in a file.
   }
 
   void add_outside(std::string_view what) {
@@ -128,7 +153,7 @@ class Modeller {
       cannot_save(fmt::format("has no name by which to bind its {} at load", what));
   }
 
-  std::size_t index_of(const Kernel& kernel) {
+  std::uint32_t index_of(const Kernel& kernel) {
     const auto [known, is_new] = kernels_.try_emplace(kernel.identity(), model_.kernels.size());
     if (kernel.is_closed())
       cannot_copy("was captured from another library, which alone knows its kernel");
@@ -147,12 +172,6 @@ class Modeller {
       cannot_save("runs a kernel whose code Cupola did not load");
     }
     return known->second;
-  }
-
-  void add_operand(const MemoryOperand& operand) {
-    note_device(record_->context->device);
-    if (operand.buffer) return add_buffer(*operand.buffer);
-    add_address(operand.address, 0, "has a raw address as an operand: pass a Buffer or an input");
   }
 
   void add_symbol(const SymbolState& symbol, std::uint64_t offset = 0, std::uint64_t size = 0) {
@@ -177,56 +196,26 @@ class Modeller {
     return true;
   }
 
-  void add_address(std::uintptr_t address, std::size_t size, std::string_view problem) {
-    if (add_if_allocated_here(address, size)) return;
+  void add_address(std::uintptr_t address, std::string_view problem) {
+    if (add_if_allocated_here(address, 0)) return;
     node_->operands.push_back({.kind = Kind::Address, .offset = address});
     if (address != 0) cannot_save(problem);
   }
 
-  void add_buffer(const Buffer& buffer) {
-    if (const SymbolPointer& input = input_of(buffer))
-      return add_symbol(*input, offset_of(buffer), buffer.size());
-    if (add_if_allocated_here(buffer.handle(), buffer.size())) return;
-    // For now, with its address in place of a region and an offset.
-    node_->operands.push_back({Kind::Region, 0, 0, buffer.handle(), buffer.size()});
-    const BufferState& whole = state_of(buffer).root();
-    if (modules_.contains(whole.owner.get())) cannot_save("is given a module's global as a Buffer");
-    if (whole.is_parked) parkable_[whole.address] = whole.is_parked;
-    std::uintptr_t& end = extents_[whole.address];
-    end = std::max(end, whole.address + whole.size);
-  }
-
-  void place_regions() {
-    std::map<std::uintptr_t, std::uint32_t> starts;
-    for (auto extent = extents_.begin(); extent != extents_.end();) {
-      auto [start, end] = *extent;
-      for (++extent; extent != extents_.end() && extent->first < end; ++extent) {
-        end = std::max(end, extent->second);
-      }
-      starts.emplace(start, model_.regions.size());
-      const PointerFacts facts = pointer_facts(start);
-      model_.regions.push_back({.size = end - start,
-                                .is_host = facts.is_known && facts.is_host,
-                                .live = Buffer::borrow(start, end - start)});
-      if (const auto flag = parkable_.lower_bound(start);
-          flag != parkable_.end() && flag->first < end)
-        state_of(*model_.regions.back().live).is_parked = flag->second;
-    }
-    for (ModelGraph& graph : model_.graphs) {
-      for (ModelNode& node : graph.nodes) {
-        for (ModelOperand& operand : node.operands) {
-          if (operand.kind != Kind::Region) continue;
-          const auto& [start, region] = *std::prev(starts.upper_bound(operand.offset));
-          operand.index = region;
-          operand.offset -= start;
-        }
-      }
-    }
+  void add_buffer(const Buffer& given) {
+    if (const SymbolPointer& input = input_of(given))
+      return add_symbol(*input, offset_of(given), given.size());
+    if (given.handle() == 0) return node_->operands.push_back({Kind::Address});
+    if (add_if_allocated_here(given.handle(), given.size())) return;
+    // Until `place_regions`, with its address in place of a region and an offset.
+    node_->operands.push_back({Kind::Region, 0, 0, given.handle(), given.size()});
+    const auto [known, is_new] = buffers_.try_emplace(given.handle(), given);
+    if (!is_new && known->second.size() < given.size()) known->second = given;
   }
 
   void note_device(int device) {
-    if (device_.value_or(device) != device) cannot_copy("is on a second device");
-    device_ = device;
+    if (model_.device.value_or(device) != device) cannot_copy("is on a second device");
+    model_.device = device;
   }
 
   void cannot_save(std::string_view problem) {
@@ -243,28 +232,28 @@ class Modeller {
   GraphModel model_;
   const NodeRecord* record_ = nullptr;
   ModelNode* node_ = nullptr;
-  std::optional<int> device_;
-  std::unordered_map<const void*, std::size_t> kernels_;
+  std::unordered_map<const void*, std::uint32_t> kernels_;
   std::unordered_map<const void*, std::uint32_t> modules_;
   std::unordered_map<const SymbolState*, std::uint32_t> conditions_;
   /// By address, the index and size of the latest allocate node that has it.
   std::map<std::uintptr_t, std::pair<std::uint32_t, std::size_t>> allocations_;
   std::uint32_t allocation_count_ = 0;
-  /// From the start to the end of each buffer's whole allocation.
-  std::map<std::uintptr_t, std::uintptr_t> extents_;
-  /// For those that can be parked, the flag that says whether they are.
-  std::map<std::uintptr_t, const std::atomic<bool>*> parkable_;
+  BuffersByAddress buffers_;
 };
 
 }  // namespace
 
+ModelNode GraphModel::new_node() const {
+  return {.after = std::pmr::vector<ModelEdge>{arena.get()},
+          .operands = std::pmr::vector<ModelOperand>{arena.get()}};
+}
+
 std::string GraphModel::label_of(const ModelNode& node) const {
-  std::string label{to_string(node.type)};
-  if (node.type == NodeType::Kernel) {
-    const std::string& symbol = kernels.at(node.numbers[0]).symbol;
+  std::string label = detail::label_of(node.params, {});
+  for (const ModelOperand& operand : node.operands) {
+    if (operand.kind != ModelOperand::Kind::Kernel) continue;
+    const std::string& symbol = kernels.at(operand.index).symbol;
     if (!symbol.empty()) label += ' ' + Signature{symbol, {}}.name();
-  } else if (node.type == NodeType::Conditional) {
-    label = conditional_name(static_cast<ConditionalType>(node.numbers[0]), node.branch_count);
   }
   return node.name.empty() ? label : fmt::format("{} '{}'", label, node.name);
 }
@@ -281,8 +270,8 @@ std::map<NodePlace, std::size_t> first_branches(const GraphModel& model) {
   for (std::size_t graph = 0; graph < model.graphs.size(); ++graph) {
     const std::vector<ModelNode>& nodes = model.graphs[graph].nodes;
     for (std::size_t node = 0; node < nodes.size(); ++node) {
-      if (nodes[node].branch_count > 0)
-        firsts[{graph, node}] = std::exchange(next, next + nodes[node].branch_count);
+      if (const std::size_t count = nodes[node].branch_count(); count > 0)
+        firsts[{graph, node}] = std::exchange(next, next + count);
     }
   }
   return firsts;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <map>
 #include <memory_resource>
@@ -8,6 +7,7 @@
 #include <cupola/code/object_code.hpp>
 #include <cupola/graph/storage.hpp>
 
+#include "graph/nodes/node_kinds.hpp"
 #include "graph/tree.hpp"
 
 /// A graph with indices in place of handles and addresses. It is what a file holds, what a picture
@@ -16,6 +16,8 @@ namespace cupola::detail {
 
 constexpr std::size_t kMostStoredNodes = 1'000'000;
 constexpr std::size_t kDeepestStoredNesting = 64;
+/// What CUDA promises of every allocation, and so the most that a kernel can rely on.
+constexpr std::size_t kKeptAlignment = 256;
 
 /// Whatever in a node has to be found again in another process.
 struct ModelOperand {
@@ -26,8 +28,12 @@ struct ModelOperand {
     /// Of the allocate nodes, in their order.
     Allocation,
     Condition,
-    /// In `offset`. Never stored.
+    /// In `offset`. Only the null address is stored.
     Address,
+    /// The next `size` operands are among its arguments.
+    Kernel,
+    /// An optional operand that is not there.
+    Absent,
   };
 
   Kind kind = Kind::Address;
@@ -45,18 +51,18 @@ struct ModelEdge {
 };
 
 struct ModelNode {
-  NodeType type = NodeType::Empty;
+  NodeType type() const { return type_of(params); }
+  std::uint32_t branch_count() const { return kind_of(params).branch_count(params); }
+
+  /// Its numbers. Its operands are blank there.
+  NodeParams params;
   std::string name;
   std::pmr::vector<ModelEdge> after;
-  /// A kernel's references; a copy's two sides; a fill's destination, then its input if it has one;
-  /// a free's address; a conditional's condition.
+  /// In the order in which its kind lists them.
   std::pmr::vector<ModelOperand> operands;
-  /// Kernel: its index. Allocate: size, memory type. Memset: value, element size, width, height,
-  /// pitch. Memcpy: size. Conditional: type.
-  std::array<std::uint64_t, 5> numbers{};
-  LaunchConfig config;
-  std::vector<std::byte> block;
-  std::uint32_t branch_count = 0;
+  /// For each of a kernel's arguments, a 32-bit size and that many bytes. Offsets are left to the
+  /// driver that loads it, since they differ from one GPU to the next.
+  std::string_view arguments;
 
   /// For a model of a live graph: the callback or the event, which a copy shares.
   Bundle live;
@@ -68,12 +74,29 @@ struct ModelGraph {
   std::vector<ModelNode> nodes;
 };
 
-/// Memory of the graph's own. Buffers that overlap share one.
-struct ModelRegion {
+/// Memory whose bytes a file may hold.
+struct ModelData {
   std::uint64_t size = 0;
-  bool is_host = false;
-  std::string contents;
+  bool is_stored = false;
+  /// In the file that was read.
+  std::string_view contents;
   std::optional<Buffer> live;
+};
+
+/// A range that the graph was given. Buffers that overlap share one.
+struct ModelRegion : ModelData {
+  enum class Place : std::uint8_t { Device, Host, Variable };
+
+  Place place = Place::Device;
+  std::uint32_t variable = 0;
+  /// From the start of that variable, or from a multiple of `kKeptAlignment`.
+  std::uint64_t offset = 0;
+};
+
+/// A `__device__` or `__constant__` variable.
+struct ModelVariable : ModelData {
+  std::uint32_t module = 0;
+  std::string symbol;
 };
 
 struct ModelKernel {
@@ -83,20 +106,27 @@ struct ModelKernel {
 };
 
 struct GraphModel {
-  /// Holds the short lists of nodes that were read from a file, sparing each node two allocations.
-  std::shared_ptr<std::pmr::monotonic_buffer_resource> arena;
+  /// Holds the nodes' short lists, sparing each node three allocations.
+  std::shared_ptr<std::pmr::monotonic_buffer_resource> arena =
+      std::make_shared<std::pmr::monotonic_buffer_resource>();
   std::vector<SymbolState> inputs;
   std::vector<ObjectCode> modules;
   std::vector<ModelKernel> kernels;
+  std::vector<ModelVariable> variables;
   std::vector<ModelRegion> regions;
   std::vector<ModelGraph> graphs;
+  /// Version 1 stored `arguments` as one block, each at the offset that it had when it was saved.
+  bool has_argument_blocks = false;
 
+  /// For a live graph: its device, if any node has one.
+  std::optional<int> device;
   /// Why it cannot be saved, and why it cannot even be copied in this process; else empty.
   std::string obstacle_to_saving;
   std::string obstacle_to_copying;
   /// The first callback or event node, if there is one.
   std::string first_to_bind;
 
+  ModelNode new_node() const;
   std::string label_of(const ModelNode& node) const;
 };
 

@@ -4,13 +4,9 @@
 #include <cstring>
 #include <set>
 
-#include <cupola/memory/legacy_pinned_memory_resource.hpp>
-
 #include "code/code_state.hpp"
-#include "core/failure.hpp"
 #include "graph/nodes/adding.hpp"
-#include "graph/storage/model.hpp"
-#include "memory/buffer_state.hpp"
+#include "graph/storage/data.hpp"
 
 namespace cupola::detail {
 namespace {
@@ -24,7 +20,34 @@ const auto& item_at(const auto& items, std::size_t index) {
   return items[index];
 }
 
-class Rebuilder {
+void check_bindings(const GraphModel& model, const LoadOptions& options) {
+  struct Wanted final : SomeFields {
+    void event(Event&) override { events.insert(*name); }
+    void callback(HostCallback&) override { callbacks.insert(*name); }
+
+    const std::string* name = nullptr;
+    std::set<std::string> callbacks, events;
+  } wanted;
+  for (const ModelGraph& graph : model.graphs) {
+    for (const ModelNode& node : graph.nodes) {
+      wanted.name = &node.name;
+      if (!node.live) read_fields(node.params, wanted);
+    }
+  }
+  const auto compare = [](const std::set<std::string>& names, const auto& given, const char* what) {
+    for (const std::string& name : names) {
+      if (!given.contains(name)) fail<ValueError>("the graph needs a {} named '{}'", what, name);
+    }
+    for (const auto& entry : given) {
+      if (!names.contains(entry.first))
+        fail<ValueError>("the graph has no {} named '{}'", what, entry.first);
+    }
+  };
+  compare(wanted.callbacks, options.callbacks, "callback");
+  compare(wanted.events, options.events, "event");
+}
+
+class Rebuilder final : Fields {
  public:
   Rebuilder(GraphModel& model, const LoadOptions& options, const NodeMarks& marks)
       : model_(model),
@@ -34,48 +57,8 @@ class Rebuilder {
         root_(device_) {}
 
   GraphDefinition run() && {
-    check_bindings();
+    check_bindings(model_, options_);
     const ContextScope scope{*primary_context(device_.id())};
-    make_inputs();
-    make_regions();
-    for (const ModelKernel& kernel : model_.kernels) {
-      kernels_.push_back(kernel.live ? *kernel.live
-                                     : model_.modules[kernel.module].kernel(kernel.symbol));
-    }
-    graphs_.push_back(&state_of(root_));
-    for (std::size_t graph = 0; graph < model_.graphs.size(); ++graph) fill(graph);
-    return root_;
-  }
-
- private:
-  using Kind = ModelOperand::Kind;
-
-  void check_bindings() const {
-    std::set<std::string> callbacks;
-    std::set<std::string> events;
-    for (const ModelGraph& graph : model_.graphs) {
-      for (const ModelNode& node : graph.nodes) {
-        if (node.live) continue;
-        if (node.type == NodeType::Callback) callbacks.insert(node.name);
-        if (node.type == NodeType::EventRecord || node.type == NodeType::EventWait)
-          events.insert(node.name);
-      }
-    }
-    const auto compare = [](const std::set<std::string>& wanted, const auto& given,
-                            const char* what) {
-      for (const std::string& name : wanted) {
-        if (!given.contains(name)) fail<ValueError>("the graph needs a {} named '{}'", what, name);
-      }
-      for (const auto& entry : given) {
-        if (!wanted.contains(entry.first))
-          fail<ValueError>("the graph has no {} named '{}'", what, entry.first);
-      }
-    };
-    compare(callbacks, options_.callbacks, "callback");
-    compare(events, options_.events, "event");
-  }
-
-  void make_inputs() {
     for (const SymbolState& input : model_.inputs) {
       if (input.kind == SymbolState::Kind::Buffer) {
         inputs_.emplace_back(root_.input_buffer(input.name, input.size));
@@ -83,28 +66,18 @@ class Rebuilder {
         inputs_.emplace_back(root_.input_scalar(input.name, input.dtype));
       }
     }
+    for (const ModelKernel& kernel : model_.kernels) {
+      kernels_.push_back(kernel.live ? *kernel.live
+                                     : model_.modules[kernel.module].kernel(kernel.symbol));
+    }
+    regions_ = restore_data(model_, device_);
+    graphs_.push_back(&state_of(root_));
+    for (std::size_t graph = 0; graph < model_.graphs.size(); ++graph) fill(graph);
+    return root_;
   }
 
-  void make_regions() {
-    std::optional<Stream> stream;
-    for (const ModelRegion& region : model_.regions) {
-      if (region.live) {
-        regions_.push_back(*region.live);
-        continue;
-      }
-      if (!stream) stream.emplace(device_);
-      const Buffer& buffer = regions_.emplace_back(
-          region.is_host
-              ? std::make_shared<LegacyPinnedMemoryResource>()->allocate(region.size, *stream)
-              : Buffer{region.size, *stream});
-      if (region.contents.empty()) {
-        buffer.fill(0, *stream);
-      } else {
-        buffer.copy_from(std::as_bytes(std::span{region.contents}), *stream);
-      }
-    }
-    if (stream) stream->sync();
-  }
+ private:
+  using Kind = ModelOperand::Kind;
 
   void fill(std::size_t index) {
     GraphRecord& graph = *item_at(graphs_, index);
@@ -120,17 +93,12 @@ class Rebuilder {
       edges.clear();
       for (const ModelEdge& edge : node.after) {
         after.push_back(ends[edge.from]);
-        edges.push_back(edge.data);
+        edges.push_back(marks_.empty() ? edge.data : CUgraphEdgeData{});  // Events take no other.
       }
       const auto marks = marks_.find({index, ends.size()});
       if (marks == marks_.end()) {
-        const auto is_special = [](CUgraphEdgeData data) {
-          return std::bit_cast<std::uint64_t>(data) != 0;
-        };
-        ends.push_back(add(
-            {graph, after, std::ranges::any_of(edges, is_special) ? edges.data() : nullptr}, node));
+        ends.push_back(add({graph, after, edges.data()}, node));
       } else {
-        // Events can only have ordinary edges.
         CUgraphNode last = add_node({graph, after}, node::EventRecord{marks->second.first}).handle;
         last = add({graph, {&last, 1}}, node);
         ends.push_back(
@@ -140,80 +108,123 @@ class Rebuilder {
   }
 
   CUgraphNode add(const Placement& where, ModelNode& node) {
+    node_ = &node;
+    next_operand_ = 0;
+    if (node.live) {
+      node.params = *node.live;
+    } else {
+      kind_of(node.params).visit_fields(node.params, *this);
+    }
     // A child starts empty, and is filled in place when its turn comes.
-    NodeRecord& made = node.type == NodeType::ChildGraph
+    NodeRecord& made = node.type() == NodeType::ChildGraph
                            ? add_child(where, state_of(GraphDefinition{}))
-                           : add_node(where, params_of(node));
+                           : add_node(where, std::move(node.params));
     if (!node.name.empty()) made.name = std::move(node.name);
     for (GraphRecord* branch : made.branches) graphs_.push_back(branch);
     if (made.type == NodeType::Allocate) allocations_.push_back(wrap(root_, made).buffer());
     return made.handle;
   }
 
-  NodeParams params_of(ModelNode& node) const {
-    if (node.live) return *node.live;
-    const auto& [first, second, third, fourth, fifth] = node.numbers;
-    const auto operand = [&](std::size_t index) {
-      return memory_of(item_at(node.operands, index));
-    };
-    switch (node.type) {
-      case NodeType::Kernel: return call_of(node);
-      case NodeType::Allocate:
-        return node::Allocate{first, device_, static_cast<GraphMemoryType>(second)};
-      case NodeType::Free: return node::Free{operand(0).address};
-      case NodeType::Memcpy: return node::Memcpy{operand(0), operand(1), first};
-      case NodeType::Memset:
-        return node::Memset{
-            operand(0),
-            static_cast<std::uint32_t>(first),
-            static_cast<unsigned>(second),
-            third,
-            fourth,
-            fifth,
-            node.operands.size() > 1 ? std::optional{scalar_of(node.operands[1])} : std::nullopt};
-      case NodeType::EventRecord: return node::EventRecord{options_.events.at(node.name)};
-      case NodeType::EventWait: return node::EventWait{options_.events.at(node.name)};
-      case NodeType::Callback: return node::Callback{options_.callbacks.at(node.name)};
-      case NodeType::Conditional:
-        return node::Conditional{static_cast<ConditionalType>(first),
-                                 item_at(conditions_, item_at(node.operands, 0).index),
-                                 node.branch_count};
-      default: return node::Empty{};
-    }
+  const ModelOperand& take_operand() { return item_at(node_->operands, next_operand_++); }
+
+  void memory(MemoryOperand& operand) override { operand = memory_of(take_operand()); }
+  void buffer(Buffer& given) override {
+    const MemoryOperand operand = memory_of(take_operand());
+    given = operand.buffer ? *operand.buffer : Buffer::borrow(0, 0);
+  }
+  void freed(std::uintptr_t& address) override { address = memory_of(take_operand()).address; }
+  void allocation(node::Allocate& allocated) override { allocated.device = device_; }
+  void event(Event& bound) override { bound = options_.events.at(node_->name); }
+  void callback(HostCallback& bound) override { bound = options_.callbacks.at(node_->name); }
+  void unknown() override { refuse_model("a node is of no known kind"); }
+
+  void scalar(std::optional<ScalarInput>& input, std::uint32_t&) override {
+    const ModelOperand& operand = take_operand();
+    if (operand.kind != Kind::Absent) input = scalar_of(operand);
   }
 
-  KernelCall call_of(ModelNode& node) const {
-    const Kernel& kernel = kernels_[node.numbers[0]];
+  void condition(std::optional<GraphCondition>& tested) override {
+    tested = item_at(conditions_, take_operand().index);
+  }
+
+  void call(KernelCall& made) override {
+    const ModelOperand& head = take_operand();
+    if (head.kind != Kind::Kernel) refuse_model("a kernel node has no kernel");
+    const Kernel& kernel = kernels_[head.index];
     const std::vector<Parameter>& parameters = kernel.signature().parameters;
-    for (const Parameter& parameter : parameters) {
-      if (parameter.offset + parameter.size > node.block.size())
-        refuse_model("a kernel's arguments are too short");
-    }
+    std::vector<std::byte> block = lay_out(head.index);
     std::vector<KernelCall::Reference> references;
-    references.reserve(node.operands.size());
-    for (const ModelOperand& operand : node.operands) {
+    references.reserve(std::min<std::size_t>(head.size, node_->operands.size()));
+    while (references.size() < head.size) {
+      const ModelOperand& operand = take_operand();
       const Parameter& parameter = item_at(parameters, operand.argument);
+      if (!references.empty() && references.back().index >= operand.argument)
+        refuse_model("a kernel's arguments are out of order");
       auto& target = references.emplace_back(KernelCall::Reference{operand.argument, {}}).target;
-      std::uint64_t bits = operand.offset;
+      std::uint64_t bits = 0;
       std::size_t size = sizeof bits;
       if (operand.kind == Kind::Condition) {
         bits = item_at(conditions_, operand.index).handle();
-        target = conditions_[operand.index];
+        target = Symbol{conditions_[operand.index]};
       } else if (operand.kind == Kind::Input &&
                  std::holds_alternative<ScalarInput>(inputs_[operand.index])) {
         size = size_of(scalar_of(operand).dtype());
-        target = scalar_of(operand);
-      } else if (operand.kind != Kind::Address) {
-        bits = target.emplace<Buffer>(buffer_of(operand)).handle();
+        target = Symbol{scalar_of(operand)};
+      } else {
+        MemoryOperand memory = memory_of(operand);
+        bits = memory.address;
+        if (memory.buffer) target = std::move(*memory.buffer);
       }
-      if (parameter.size != size) refuse_model("a kernel's argument has the wrong size");
-      std::memcpy(&node.block[parameter.offset], &bits, std::min(size, sizeof bits));
+      const bool is_view = std::holds_alternative<Buffer>(target) || operand.kind == Kind::Address;
+      if (is_view ? parameter.size < size : parameter.size != size)
+        refuse_model("a kernel's argument has the wrong size");
+      std::memcpy(&block[parameter.offset], &bits, std::min(size, sizeof bits));
     }
-    return Access::assemble<KernelCall>(node.config, kernel, std::move(node.block),
-                                        std::move(references));
+    made =
+        Access::assemble<KernelCall>(made.config, kernel, std::move(block), std::move(references));
   }
 
-  Buffer buffer_of(const ModelOperand& operand) const {
+  /// The current node's arguments, each at the offset that this driver wants.
+  std::vector<std::byte> lay_out(std::size_t kernel) const {
+    const std::vector<Parameter>& parameters = kernels_[kernel].signature().parameters;
+    std::vector<std::byte> block;
+    if (!parameters.empty()) block.resize(parameters.back().offset + parameters.back().size);
+    ByteReader stored{node_->arguments, "the graph"};
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      const std::string_view bytes = model_.has_argument_blocks
+                                         ? argument_of_version_1(kernel, i)
+                                         : stored.take(stored.get<std::uint32_t>());
+      if (bytes.size() != parameters[i].size || parameters[i].offset + bytes.size() > block.size())
+        refuse_model("a kernel's argument has the wrong size");
+      std::memcpy(&block[parameters[i].offset], bytes.data(), bytes.size());
+    }
+    if (!model_.has_argument_blocks) stored.expect_end();
+    return block;
+  }
+
+  /// It lies at the offset that the stored code gives, or failing that at the driver's.
+  std::string_view argument_of_version_1(std::size_t kernel, std::size_t position) const {
+    const Signature& loaded = kernels_[kernel].signature();
+    const std::vector<Signature>& stored =
+        model_.modules[model_.kernels[kernel].module].signatures();
+    const auto own = std::ranges::find(stored, loaded.symbol, &Signature::symbol);
+    const bool has_offsets = own != stored.end() &&
+                             own->parameters.size() == loaded.parameters.size() &&
+                             own->parameters[0].size != 0;
+    const std::vector<Parameter>& parameters = (has_offsets ? *own : loaded).parameters;
+    if (parameters.back().offset + parameters.back().size != node_->arguments.size()) {
+      fail<FormatError>(
+          "the arguments of {} were stored for another layout than this driver's: load the graph "
+          "where it was saved, and save it again",
+          loaded.name());
+    }
+    const Parameter& parameter = parameters[position];
+    return node_->arguments.substr(std::min<std::size_t>(parameter.offset, node_->arguments.size()),
+                                   parameter.size);
+  }
+
+  MemoryOperand memory_of(const ModelOperand& operand) const {
+    if (operand.kind == Kind::Address) return operand.offset;
     const Buffer* whole = operand.kind == Kind::Region       ? &regions_[operand.index]
                           : operand.kind == Kind::Allocation ? &item_at(allocations_, operand.index)
                           : operand.kind == Kind::Input
@@ -222,10 +233,6 @@ class Rebuilder {
     if (!whole) refuse_model("an operand is not memory");
     if (operand.offset == 0 && operand.size == whole->size()) return *whole;
     return whole->slice(operand.offset, operand.size);
-  }
-
-  MemoryOperand memory_of(const ModelOperand& operand) const {
-    return operand.kind == Kind::Address ? MemoryOperand{operand.offset} : buffer_of(operand);
   }
 
   const ScalarInput& scalar_of(const ModelOperand& operand) const {
@@ -240,6 +247,8 @@ class Rebuilder {
   const NodeMarks& marks_;
   Device device_;
   GraphDefinition root_;
+  const ModelNode* node_ = nullptr;
+  std::size_t next_operand_ = 0;
   std::vector<GraphRecord*> graphs_;
   std::vector<std::variant<Buffer, ScalarInput>> inputs_;
   std::vector<Buffer> regions_;

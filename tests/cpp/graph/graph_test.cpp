@@ -214,5 +214,24 @@ TEST_F(Graphs, LeakNothingWhicheverDriverCallFails) {
   DRIVER_FUNCTION(cuCtxSetCurrent)(nullptr);
 }
 
+TEST_F(Graphs, APitchedCopyAndAProgrammaticEdgeSurviveAFile) {
+  const std::array numbers{1, 2, 3, 4};
+  const Buffer image{sizeof numbers, stream};
+  image.copy_from(std::as_bytes(std::span{numbers}), stream);
+  const Buffer column{8, stream};
+  const Memcpy first_column{.dst = column, .src = image, .size = 4, .height = 2, .src_pitch = {8}};
+  enqueue(stream, first_column);
+  std::array<int, 2> copied{};
+  column.copy_to(std::as_writable_bytes(std::span{copied}), stream);
+  EXPECT_EQ(copied, (std::array{1, 3}));
+
+  const GraphDefinition graph;
+  const GraphNode first = graph.add(first_column).launch({}, kernel("nothing"));
+  const GraphNode second = first.launch({.programmatic_stream_serialization = true}, kernel("nothing"));
+  second.memcpy(graph.input_buffer("x", 4), column.slice(4, 4), 4);
+  EXPECT_EQ(graph.edge_kind(first, second), EdgeKind::Programmatic);
+  EXPECT_EQ(result_of(deserialize_graph(graph.serialize()).instantiate(), {{"x", value}}), 3);
+}
+
 }  // namespace
 }  // namespace cupola::test

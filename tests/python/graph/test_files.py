@@ -30,8 +30,8 @@ def program(graph, stream, kernels):
 def test_scratch_is_zeroed_contents_are_kept_and_aliases_stay_aliases(
     program, value, result, tmp_path
 ):
-    program.save(tmp_path / "scratch.graph")
-    program.save(tmp_path / "whole.graph", contents=True)
+    program.save(tmp_path / "scratch.graph", contents=False)
+    program.save(tmp_path / "whole.graph")
     assert result(cg.load(tmp_path / "scratch.graph"), x=value, a=1) == 31 + 1
     assert result(cg.load(tmp_path / "whole.graph"), x=value, a=0) == 320 * 31 + 3
     assert result(pickle.loads(pickle.dumps(program)), x=value, a=0) == 99230 * 31 + 3
@@ -50,9 +50,9 @@ def test_pinned_memory_and_edge_data_survive(device, stream, kernels, value, res
     early = cc.LaunchConfig(grid=1, block=1, programmatic_stream_serialization=True)
     cc.launch(builder, early, kernels["add"], pinned, 5)
     x.copy_from(pinned, stream=builder)
-    stored = builder.end_building().graph_definition.serialize()
+    stored = builder.end_building().graph_definition.serialize(contents=False)
     assert result(cg.load(stored), x=value) == 5
-    assert cg.load(stored).serialize() == stored
+    assert cg.load(stored).serialize(contents=False) == stored
 
 
 def test_callbacks_and_events_are_bound_by_name(graph, device, stream):
@@ -112,6 +112,11 @@ def test_what_each_release_stored_still_runs(data, value, result):
     assert (
         result(pickle.loads((data / "golden/graph-v1.pickle").read_bytes()), x=value, a=0) == 10543
     )
+
+
+def test_a_file_of_version_2_still_runs(data, value, result):
+    """It has a variable, a pitched copy, a launch attribute and a programmatic edge."""
+    assert result(cg.load(data / "golden/graph-v2.graph"), x=value) == 100 + 1 + 3
 
 
 def test_a_damaged_file_is_refused_with_the_cause(data, device):

@@ -16,6 +16,7 @@ struct GraphOptions {
   std::string file;
   std::vector<std::string> assignments;
   std::string output;
+  std::string name;
   int device = 0;
   std::optional<int> repeat;
   bool json = false;
@@ -24,7 +25,9 @@ struct GraphOptions {
 /// A stored graph with the values that the command line gives its inputs.
 struct GraphJob {
   explicit GraphJob(const GraphOptions& options)
-      : stream(Device{options.device}), definition(load_graph(options.file, {stream.device()})) {
+      : stream(Device{options.device}),
+        definition(load_graph(options.file, {.device = stream.device(), .name = options.name})) {
+    const std::vector<GraphInput> inputs = definition.inputs();
     if (options.repeat.value_or(1) < 1) throw ValueError("--repeat must be at least 1");
     for (const std::string_view assignment : options.assignments) {
       const std::size_t equals = assignment.find('=');
@@ -33,8 +36,15 @@ struct GraphJob {
       const std::string_view name = assignment.substr(0, equals);
       if (std::ranges::count(names, name) > 0)
         throw ValueError(fmt::format("{} is given twice", name));
-      names.push_back(name);
-      operands.emplace_back(assignment.substr(equals + 1));
+      names.emplace_back(name);
+      const auto input = std::ranges::find(inputs, name, &GraphInput::name);
+      operands.emplace_back(assignment.substr(equals + 1),
+                            input == inputs.end() ? nullptr : &*input);
+    }
+    for (const GraphInput& input : inputs) {
+      if (!input.is_output || std::ranges::count(names, input.name) > 0) continue;
+      names.push_back(input.name);
+      operands.emplace_back("out:/dev/null", &input);
     }
     require_distinct_outputs(operands, options.file);
     require_other_file(options.output, options.file);
@@ -56,13 +66,13 @@ struct GraphJob {
 
   Stream stream;
   GraphDefinition definition;
-  std::vector<std::string_view> names;
+  std::vector<std::string> names;
   std::vector<Operand> operands;
 };
 
 int show_graph(const GraphOptions& options) {
   require_other_file(options.output, options.file);
-  const std::string dot = graph_file_to_dot(options.file);
+  const std::string dot = graph_file_to_dot(options.file, options.name);
   if (options.output.empty()) {
     fmt::print("{}", dot);
   } else {
@@ -103,6 +113,7 @@ void add_graph(const Command& cupola) {
   const Command graph = cupola.subcommand("graph", "Draw, run or profile a graph file");
   graph.subcommand("show", "Draw it. This needs no GPU")
       .required("file", options->file, "A graph file")
+      .option("--graph", options->name, "Which one, if the file holds several")
       .option("-o,--output", options->output,
               "A .svg, .png or .dot file; by default DOT is printed")
       .run(options, show_graph);
@@ -110,6 +121,7 @@ void add_graph(const Command& cupola) {
   const auto with_inputs = [&](const Command& command) {
     return command.required("file", options->file, "A graph file")
         .option("input", options->assignments, "NAME=VALUE for each input: an array or a number")
+        .option("--graph", options->name, "Which one, if the file holds several")
         .option("--device", options->device, "CUDA's ordinal of the GPU")
         .option("--repeat", options->repeat, "Run this many times, and give the median")
         .footer(kOperandHelp);

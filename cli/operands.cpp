@@ -4,7 +4,8 @@
 #include <charconv>
 #include <set>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "outputs.hpp"
 
@@ -15,7 +16,8 @@ const char* const kOperandHelp =
     "  2, -0.5, 1e-3, 0xff, true, null\n"
     "  in:X.npy                     an array that is read\n"
     "  inout:X.npy:RESULT.npy       one that is read, and saved afterwards\n"
-    "  out:RESULT.npy:DTYPE:SHAPE   one that starts as zeros, such as out:y.npy:float32:32x32";
+    "  out:RESULT.npy:DTYPE:SHAPE   one that starts as zeros, such as out:y.npy:float32:32x32\n"
+    "  out:RESULT.npy               the same, where a graph declares the type and the shape";
 
 namespace {
 
@@ -65,17 +67,19 @@ std::optional<std::string_view> take_last_field(std::string_view& text) {
 
 }  // namespace
 
-Operand::Operand(std::string_view text) : number_(parse_number(text)) {
+Operand::Operand(std::string_view text, const GraphInput* declared) : number_(parse_number(text)) {
   if (number_) return;
   const auto refuse = [text](std::string_view cause) {
     return ValueError(fmt::format("'{}' {}\n{}", text, cause, kOperandHelp));
   };
   std::string_view rest = text.substr(text.find(':') + 1);
+  const bool has_shape = declared && declared->shape;
   if (text.starts_with("in:")) {
     array_ = load_npy(input_ = rest);
-    return;
-  }
-  if (text.starts_with("inout:")) {
+  } else if (has_shape && text.starts_with("out:") && rest.find(".npy:") == rest.npos) {
+    array_ = NpyArray::zeros(declared->dtype, *declared->shape);
+    output_ = rest;
+  } else if (text.starts_with("inout:")) {
     const std::size_t suffix = rest.find(".npy:");
     const std::size_t colon = suffix == rest.npos ? rest.find(':') : suffix + 4;
     if (colon == rest.npos) throw refuse("names no file for the result");
@@ -94,6 +98,11 @@ Operand::Operand(std::string_view text) : number_(parse_number(text)) {
   } else {
     throw refuse("is neither a number nor an array");
   }
+  if (has_shape && array_.shape != *declared->shape) {
+    throw ValueError(fmt::format("'{}' has the fixed shape ({}), not ({})", declared->name,
+                                 fmt::join(*declared->shape, ", "), fmt::join(array_.shape, ", ")));
+  }
+  if (text.starts_with("in:")) return;
   if (output_.empty()) throw refuse("names no file for the result");
   const StagedFile trial{output_};
 }

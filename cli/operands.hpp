@@ -8,6 +8,7 @@
 
 #include <cupola/array/npy.hpp>
 #include <cupola/code/launch_config.hpp>
+#include <cupola/graph/definition.hpp>
 #include <cupola/launch/argument.hpp>
 #include <cupola/tuning/benchmark.hpp>
 
@@ -19,7 +20,8 @@ extern const char* const kOperandHelp;
 class Operand {
  public:
   /// Reads the input file, and checks that the output could be written.
-  explicit Operand(std::string_view text);
+  /// A graph may have `declared` its shape and type.
+  explicit Operand(std::string_view text, const GraphInput* declared = nullptr);
 
   /// Gives an array its first contents, or gives them back.
   void upload(const Stream& stream);

@@ -5,7 +5,7 @@ foreach(program IN LISTS programs)
   cupola_warnings(${name})
   target_link_libraries(${name} PRIVATE cupola::cupola)
   target_compile_definitions(${name} PRIVATE EXAMPLES_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
-  if(CUPOLA_BUILD_TESTS)
+  if(CUPOLA_BUILD_TESTS AND NOT name STREQUAL generate)  # That one needs a file from PyTorch.
     add_test(NAME example_${name} COMMAND ${name})
   endif()
 endforeach()

@@ -16,6 +16,7 @@ from cupola._core import (
     DeviceProperties,
     DeviceResources,
     Event,
+    FixedMemoryResource,
     Function,
     GraphicsResource,
     GraphMemoryResource,
@@ -94,6 +95,7 @@ if TYPE_CHECKING:
     from cupola import simulator as simulator
     from cupola import system as system
     from cupola import texture as texture
+    from cupola import torch as torch
     from cupola import typing as typing
     from cupola import utils as utils
     from cupola._host_functions import HOST_COPY_FN
@@ -118,7 +120,7 @@ else:
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
-        if name in _SUBMODULES:
+        if name in (*_SUBMODULES, "torch"):  # Not in dir(), since it needs PyTorch.
             return import_module(f"cupola.{name}")
         for module, names in _LAZY.items():
             if name in names:
@@ -153,6 +155,7 @@ __all__ = [
     "DeviceResources",
     "Event",
     "EventOptions",
+    "FixedMemoryResource",
     "Function",
     "GraphMemoryResource",
     "GraphicsResource",

@@ -158,7 +158,7 @@ def tune(
     cache: Any = True,
     progress: bool | None = None,
 ) -> Tuned:
-    """Find the fastest variant of a kernel whose results are right. The arguments keep their values.
+    """Find the fastest variant of a kernel whose results are right. The arguments are restored.
 
     source: A file's path, or a Program with its options.
     kernel: Its name, with any parameters in braces, as in "gemm<{TILE}>".

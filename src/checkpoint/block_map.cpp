@@ -71,9 +71,7 @@ void BlockMap::give_back(std::uintptr_t address) {
 
 void BlockMap::mark_scratch(std::uintptr_t address, bool is_scratch) {
   check(address);
-  Block& block = blocks_.at(address);
-  if (std::exchange(block.is_scratch, is_scratch)) scratch_ -= block.used;
-  if (is_scratch) scratch_ += block.used;
+  blocks_.at(address).is_scratch = is_scratch;
 }
 
 bool BlockMap::is_empty(Range segment) const {

@@ -7,6 +7,8 @@
 #include <set>
 #include <vector>
 
+#include <cupola/memory/fixed_memory_resource.hpp>
+
 namespace cupola::detail {
 
 /// The books of a heap whose memory comes in segments. It makes no driver call.
@@ -15,10 +17,7 @@ namespace cupola::detail {
 /// nothing small keeps it from being given back.
 class BlockMap {
  public:
-  struct Range {
-    std::uintptr_t address;
-    std::size_t size;
-  };
+  using Range = AddressRange;
 
   /// The size of the segment to add when `take(size)` fails, before any rounding.
   static std::size_t segment_for(std::size_t size);
@@ -37,7 +36,6 @@ class BlockMap {
   std::vector<Range> kept_in(Range segment) const;
 
   std::size_t allocated() const { return allocated_; }
-  std::size_t scratch() const { return scratch_; }
 
  private:
   struct Block {
@@ -58,7 +56,6 @@ class BlockMap {
   FreeList free_shared_;
   FreeList free_whole_;
   std::size_t allocated_ = 0;
-  std::size_t scratch_ = 0;
 };
 
 constexpr std::size_t round_up_to(std::size_t value, std::size_t step) {

@@ -17,8 +17,22 @@ void ParkableMemoryResource::unpark() { state_->unpark(); }
 bool ParkableMemoryResource::is_parked() const noexcept { return state_->is_parked; }
 
 void ParkableMemoryResource::mark_scratch(std::uintptr_t address, bool is_scratch) {
-  state_->mark_scratch(address, is_scratch);
+  const std::shared_ptr<Tenant> inner = tenant();
+  if (!inner || !inner->mark_scratch(address, is_scratch))
+    state_->mark_scratch(address, is_scratch);
 }
+
+void ParkableMemoryResource::set_all_scratch(bool is_scratch) {
+  state_->is_all_scratch = is_scratch;
+}
+
+void ParkableMemoryResource::set_tenant(std::shared_ptr<Tenant> tenant) {
+  state_->set_tenant(std::move(tenant));
+}
+
+std::shared_ptr<Tenant> ParkableMemoryResource::tenant() const { return state_->tenant(); }
+
+void ParkableMemoryResource::release_unused() { state_->release_unused(); }
 
 void ParkableMemoryResource::reserve_host_memory(std::size_t bytes) {
   state_->reserve_host_memory(bytes);

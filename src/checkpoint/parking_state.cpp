@@ -1,7 +1,10 @@
 #include "checkpoint/parking_state.hpp"
 
+#include <algorithm>
+
 #include "core/failure.hpp"
 #include "core/immortal.hpp"
+#include "core/profiler_range.hpp"
 #include "device/capture.hpp"
 #include "memory/buffer_state.hpp"
 
@@ -15,6 +18,12 @@ struct ParkingRegistry {
   std::mutex mutex;
   std::vector<std::weak_ptr<ParkingState>> states;
 };
+
+std::size_t bytes_in(const std::vector<AddressRange>& ranges) {
+  std::size_t total = 0;
+  for (const AddressRange& range : ranges) total += range.size;
+  return total;
+}
 
 }  // namespace
 
@@ -118,17 +127,55 @@ void ParkingState::mark_scratch(std::uintptr_t address, bool is_scratch) {
   blocks_.mark_scratch(address, is_scratch);
 }
 
+void ParkingState::set_tenant(std::shared_ptr<checkpoint::Tenant> tenant) {
+  const std::lock_guard lock{mutex_};
+  if (!tenant_) tenant_.swap(tenant);
+}
+
+std::shared_ptr<checkpoint::Tenant> ParkingState::tenant() const {
+  const std::lock_guard lock{mutex_};
+  return tenant_;
+}
+
+std::vector<AddressRange> ParkingState::dropped_by_tenant(bool with_unused) const {
+  const std::shared_ptr<checkpoint::Tenant> inner = tenant();
+  if (!inner || is_all_scratch) return {};
+  std::vector<AddressRange> ranges = inner->scratch();
+  if (with_unused) std::ranges::copy(inner->unused(), std::back_inserter(ranges));
+  std::ranges::sort(ranges, {}, &AddressRange::address);
+  return ranges;
+}
+
+std::vector<AddressRange> ParkingState::kept(const std::vector<AddressRange>& dropped) const {
+  std::vector<AddressRange> ranges;
+  if (is_all_scratch) return ranges;
+  auto hole = dropped.begin();
+  for (const auto& entry : segments_) {
+    for (const auto [address, size] : blocks_.kept_in(entry.second.range())) {
+      std::uintptr_t start = address;
+      for (; hole != dropped.end() && hole->address < address + size; ++hole) {
+        if (hole->address > start) ranges.push_back({start, hole->address - start});
+        start = std::max(start, hole->address + hole->size);
+      }
+      if (start < address + size) ranges.push_back({start, address + size - start});
+    }
+  }
+  return ranges;
+}
+
 void ParkingState::park() {
+  const ProfilerRange range{"park"};
   const ContextScope scope{*context};
   // First without the lock, which a host callback among the work may want.
   scope.cuda.cuCtxSynchronize();
   safe_point();
+  const std::vector<AddressRange> dropped = dropped_by_tenant(true);
   const std::lock_guard lock{mutex_};
   if (!is_parked) {
     set_parked(true);
     try {
       scope.cuda.cuCtxSynchronize();
-      copy_out();
+      copy_out(kept(dropped));
     } catch (...) {
       set_parked(false);
       throw;
@@ -138,25 +185,24 @@ void ParkingState::park() {
   for (auto& [address, segment] : segments_) segment.unmap();
 }
 
-void ParkingState::copy_out() {
-  const std::size_t needed = blocks_.allocated() - blocks_.scratch();
+void ParkingState::copy_out(const std::vector<AddressRange>& ranges) {
+  const std::size_t needed = bytes_in(ranges);
   const std::size_t wanted = std::max(needed, host_reserved_);
   if (host_.size() < needed || host_.size() > wanted + wanted / 20 + 4096) host_.acquire(wanted);
 
   saved_.clear();
   std::uintptr_t next = host_.address();
   const Driver& cuda = driver();
-  for (const auto& [address, segment] : segments_) {
-    for (const BlockMap::Range& range : blocks_.kept_in(segment.range())) {
-      cuda.cuMemcpyAsync(next, range.address, range.size, CU_STREAM_PER_THREAD);
-      saved_[address].push_back({range, next});
-      next += range.size;
-    }
+  for (const AddressRange& range : ranges) {
+    cuda.cuMemcpyAsync(next, range.address, range.size, CU_STREAM_PER_THREAD);
+    saved_[segment_at(range.address).range().address].push_back({range, next});
+    next += range.size;
   }
   cuda.cuStreamSynchronize(CU_STREAM_PER_THREAD);
 }
 
 void ParkingState::unpark() {
+  const ProfilerRange profiled{"unpark"};
   const ContextScope scope{*context};
   safe_point();
   const RelaxedCapture relaxed;
@@ -184,9 +230,10 @@ void ParkingState::unpark() {
 
 void ParkingState::reserve_host_memory(std::size_t bytes) {
   const ContextScope scope{*context};
+  const std::vector<AddressRange> dropped = dropped_by_tenant(true);
   const std::lock_guard lock{mutex_};
   if (is_parked) throw StateError("the host memory of a parked resource is in use");
-  const std::size_t wanted = std::max(bytes, blocks_.allocated() - blocks_.scratch());
+  const std::size_t wanted = std::max(bytes, bytes_in(kept(dropped)));
   if (host_.size() < wanted) host_.acquire(wanted);
   host_reserved_ = bytes;
 }
@@ -202,9 +249,17 @@ void ParkingState::trim() {
   host_reserved_ = 0;
 }
 
-checkpoint::ParkingUsage ParkingState::usage() const {
+void ParkingState::release_unused() {
+  const ContextScope scope{*context};
   const std::lock_guard lock{mutex_};
-  checkpoint::ParkingUsage usage{blocks_.allocated(), blocks_.scratch(), 0, host_.size()};
+  drop_empty_segments();
+}
+
+checkpoint::ParkingUsage ParkingState::usage() const {
+  const std::vector<AddressRange> scratch = dropped_by_tenant(false);
+  const std::lock_guard lock{mutex_};
+  checkpoint::ParkingUsage usage{blocks_.allocated(), blocks_.allocated() - bytes_in(kept(scratch)),
+                                 0, host_.size()};
   for (const auto& [address, segment] : segments_) {
     if (!is_parked || !blocks_.is_empty(segment.range())) usage.device += segment.range().size;
   }

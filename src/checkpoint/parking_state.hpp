@@ -26,17 +26,21 @@ class ParkingState final : public Releasable {
   std::uintptr_t allocate(std::size_t size, const Stream& stream);
   void deallocate(std::uintptr_t address, const Stream& stream);
   void mark_scratch(std::uintptr_t address, bool is_scratch);
+  void set_tenant(std::shared_ptr<checkpoint::Tenant> tenant);
+  std::shared_ptr<checkpoint::Tenant> tenant() const;
 
   void park();
   void unpark();
   void reserve_host_memory(std::size_t bytes);
   void trim();
+  void release_unused();
   checkpoint::ParkingUsage usage() const;
 
   const ContextPointer context;
   const Uuid gpu;
   /// Buffers read this without the lock.
   std::atomic<bool> is_parked{false};
+  std::atomic<bool> is_all_scratch{false};
 
  private:
   /// A stretch of device memory, and where on the host it waits.
@@ -48,10 +52,15 @@ class ParkingState final : public Releasable {
   Segment& segment_at(std::uintptr_t address);
   std::uintptr_t allocate_in_new_segment(std::size_t size);
   void drop_empty_segments();
-  void copy_out();
+  /// What the tenant needs no copy of, sorted. Called without the lock.
+  std::vector<AddressRange> dropped_by_tenant(bool with_unused) const;
+  /// The allocated bytes that are to be saved, in order.
+  std::vector<AddressRange> kept(const std::vector<AddressRange>& dropped) const;
+  void copy_out(const std::vector<AddressRange>& ranges);
   void set_parked(bool parked);
 
   mutable std::mutex mutex_;
+  std::shared_ptr<checkpoint::Tenant> tenant_;
   BlockMap blocks_;
   std::map<std::uintptr_t, Segment> segments_;
   PinnedPages host_;

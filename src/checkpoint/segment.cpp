@@ -1,16 +1,9 @@
 #include "checkpoint/segment.hpp"
 
-#include "core/failure.hpp"
+#include "memory/resources/device_pages.hpp"
 
 namespace cupola::detail {
 namespace {
-
-CUmemAllocationProp memory_of_device(int device) {
-  CUmemAllocationProp properties{};
-  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
-  return properties;
-}
 
 unsigned long long id_of(const StreamScope& stream) {
   unsigned long long id = 0;
@@ -32,26 +25,8 @@ Segment::Segment(int device, std::size_t bytes) : device_(device) {
 }
 
 void Segment::map() {
-  if (is_mapped_) return;
-  const Driver& cuda = driver();
-  const auto [address, size] = range_;
-  const CUmemAllocationProp properties = memory_of_device(device_);
-  CUmemGenericAllocationHandle memory = 0;
-  cuda.cuMemCreate.check(cuda.cuMemCreate.attempt(&memory, size, &properties, 0),
-                         fmt::format("cannot get {} MiB on device {}", size >> 20, device_));
-  const CUresult mapped = cuda.cuMemMap.attempt(address, size, 0, memory, 0);
-  // From here on the mapping alone holds the memory.
-  const CUresult released = cuda.cuMemRelease.attempt(memory);
-  cuda.cuMemMap.check(mapped);
+  if (!is_mapped_) map_device_pages(device_, range_);
   is_mapped_ = true;
-  try {
-    cuda.cuMemRelease.check(released);
-    const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    cuda.cuMemSetAccess(address, size, &access, 1);
-  } catch (const Error&) {
-    unmap();
-    throw;
-  }
 }
 
 void Segment::unmap() {

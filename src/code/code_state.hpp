@@ -59,7 +59,13 @@ struct KernelState {
   /// Such a size is not in the code, and so would be missing from a saved graph.
   std::atomic<bool> was_given_cluster_size{false};
 
+  int attribute(CUfunction_attribute which, int device) const;
+  void set_attribute(CUfunction_attribute which, int value, int device) const;
+
+  /// Null for a function of a module that was loaded into one context.
   CUkernel handle = nullptr;
+  /// What another library's node runs. Its settings are the function's, and not the kernel's.
+  CUfunction foreign_function = nullptr;
   Signature signature;
   std::string name;
   /// The code that this state is part of; null for a foreign kernel, which has an owner.
@@ -76,6 +82,9 @@ struct KernelState {
 
 /// Reads what `known` lacks from the driver.
 std::unique_ptr<KernelState> make_kernel_state(CUkernel handle, Signature known);
+
+/// The kernel of a node that Cupola did not make.
+Kernel kernel_of_node(CUkernel handle, CUfunction function);
 
 struct ObjectCodeState final : Releasable {
   static constexpr const char* kKind = "ObjectCode";

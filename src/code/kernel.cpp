@@ -9,8 +9,7 @@ namespace cupola {
 namespace detail {
 namespace {
 
-std::vector<Parameter> parameters_known_to_driver(CUkernel handle) {
-  const auto& get_info = driver().cuKernelGetParamInfo;
+std::vector<Parameter> parameters_known_to_driver(const auto& get_info, auto handle) {
   std::vector<Parameter> parameters;
   // The driver gives no count; the first index that it refuses is the count.
   while (true) {
@@ -32,13 +31,56 @@ bool needs_drivers_layout(const Signature& known) {
          std::ranges::any_of(known.parameters, [](const Parameter& p) { return p.size % 32 == 0; });
 }
 
-int attribute_of(CUkernel kernel, CUfunction_attribute attribute, int device) {
-  int value = 0;
-  driver().cuKernelGetAttribute(&value, attribute, kernel, device);
-  return value;
+Kernel as_kernel(std::unique_ptr<KernelState> state) {
+  const auto held = make_state<Held<std::unique_ptr<KernelState>>>(std::move(state));
+  return Access::wrap<Kernel>(std::shared_ptr<KernelState>{held, held->value.get()});
+}
+
+std::optional<Kernel> own_kernel(CUkernel handle, const char* symbol) {
+  CUlibrary library = nullptr;
+  driver().cuKernelGetLibrary(&library, handle);
+  const auto code = code_with_handle(library);
+  return code ? std::optional{code->kernel(symbol)} : std::nullopt;
 }
 
 }  // namespace
+
+int KernelState::attribute(CUfunction_attribute which, int device) const {
+  int value = 0;
+  if (foreign_function) {
+    driver().cuFuncGetAttribute(&value, which, foreign_function);
+  } else {
+    driver().cuKernelGetAttribute(&value, which, handle, device);
+  }
+  return value;
+}
+
+void KernelState::set_attribute(CUfunction_attribute which, int value, int device) const {
+  const Driver& cuda = driver();
+  if (foreign_function) {
+    cuda.cuFuncSetAttribute.check(cuda.cuFuncSetAttribute.attempt(foreign_function, which, value),
+                                  name);
+  } else {
+    cuda.cuKernelSetAttribute.check(cuda.cuKernelSetAttribute.attempt(which, value, handle, device),
+                                    name);
+  }
+}
+
+Kernel kernel_of_node(CUkernel handle, CUfunction function) {
+  if (!function) return Kernel::borrow(handle);
+  const Driver& cuda = driver();
+  const char* symbol = nullptr;
+  cuda.cuFuncGetName(&symbol, function);
+  if (const auto own = handle ? own_kernel(handle, symbol) : std::nullopt) return *own;
+
+  auto state = std::make_unique<KernelState>();
+  state->handle = handle;
+  state->foreign_function = function;
+  state->signature = {symbol, parameters_known_to_driver(cuda.cuFuncGetParamInfo, function)};
+  apply_mangled_types(state->signature);
+  state->name = state->signature.name();
+  return as_kernel(std::move(state));
+}
 
 std::unique_ptr<KernelState> make_kernel_state(CUkernel handle, Signature known) {
   auto state = std::make_unique<KernelState>();
@@ -46,7 +88,8 @@ std::unique_ptr<KernelState> make_kernel_state(CUkernel handle, Signature known)
   if (needs_drivers_layout(known)) {
     const RelaxedCapture relaxed;
     const ContextScope scope{*any_context()};
-    Signature layout{known.symbol, parameters_known_to_driver(handle)};
+    Signature layout{known.symbol,
+                     parameters_known_to_driver(scope.cuda.cuKernelGetParamInfo, handle)};
     adopt_types(layout, known);
     apply_mangled_types(layout);
     known = std::move(layout);
@@ -60,8 +103,9 @@ CUfunction KernelState::prepare(const ContextState& context, std::size_t shmem_s
   const RelaxedCapture relaxed;
   const ContextScope scope{context};
   const Driver& cuda = scope.cuda;
-  CUfunction function = nullptr;
-  const CUresult status = cuda.cuKernelGetFunction.attempt(&function, handle);
+  CUfunction function = foreign_function;
+  const CUresult status =
+      function ? CUDA_SUCCESS : cuda.cuKernelGetFunction.attempt(&function, handle);
   if (status != CUDA_SUCCESS && code) code->fail_to_load(status, cuda.cuKernelGetFunction.name);
   cuda.cuKernelGetFunction.check(status, name);
 
@@ -78,10 +122,9 @@ CUfunction KernelState::prepare(const ContextState& context, std::size_t shmem_s
   if (shmem_size > known.shared_memory_limit) {
     // The limit starts at 48 KiB less the static memory, and is only ever raised.
     constexpr auto kLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-    std::size_t limit = attribute_of(handle, kLimit, context.device);
+    std::size_t limit = attribute(kLimit, context.device);
     if (shmem_size > limit) {
-      const std::size_t fixed =
-          attribute_of(handle, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, context.device);
+      const std::size_t fixed = attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, context.device);
       const std::size_t most =
           Device{context.device}.properties().max_shared_memory_per_block_optin();
       if (shmem_size > most - fixed) {
@@ -90,7 +133,7 @@ CUfunction KernelState::prepare(const ContextState& context, std::size_t shmem_s
             "{} bytes per block",
             name, shmem_size, fixed, most);
       }
-      cuda.cuKernelSetAttribute(kLimit, static_cast<int>(shmem_size), handle, context.device);
+      set_attribute(kLimit, static_cast<int>(shmem_size), context.device);
       limit = shmem_size;
     }
     known.shared_memory_limit = limit;
@@ -111,17 +154,13 @@ using detail::state_of;
 
 Kernel Kernel::borrow(CUkern_st* handle, Owner owner) {
   if (!handle) throw ValueError("cannot borrow a null kernel");
-  const detail::Driver& cuda = detail::driver();
-  CUlibrary library = nullptr;
   const char* symbol = nullptr;
-  cuda.cuKernelGetLibrary(&library, handle);
-  cuda.cuKernelGetName(&symbol, handle);
-  if (const auto code = detail::code_with_handle(library)) return code->kernel(symbol);
+  detail::driver().cuKernelGetName(&symbol, handle);
+  if (const auto own = detail::own_kernel(handle, symbol)) return *own;
 
-  const auto held = detail::make_state<detail::Held<std::unique_ptr<detail::KernelState>>>(
-      detail::make_kernel_state(handle, {symbol, {}}));
-  held->value->owner = std::move(owner);
-  return Kernel{std::shared_ptr<detail::KernelState>{held, held->value.get()}};
+  auto state = detail::make_kernel_state(handle, {symbol, {}});
+  state->owner = std::move(owner);
+  return detail::as_kernel(std::move(state));
 }
 
 CUkern_st* Kernel::handle() const noexcept {
@@ -145,26 +184,25 @@ KernelAttributes Kernel::attributes(Device device) const { return {*this, device
 KernelOccupancy Kernel::occupancy(Device device) const { return {*this, device}; }
 
 bool Kernel::operator==(const Kernel& other) const noexcept {
-  return state_ && other.state_ ? state_->handle == other.state_->handle : state_ == other.state_;
+  if (!state_ || !other.state_) return state_ == other.state_;
+  return state_->handle == other.state_->handle &&
+         (state_->handle || state_->foreign_function == other.state_->foreign_function);
 }
 
 void KernelAttributes::change(int attribute, int value) const {
   detail::KernelState& kernel = state_of(kernel_);
   const detail::ContextScope scope{*detail::primary_context(device_.id())};
   if (kernel.code) kernel.code->is_exposed = true;  // This load must not serve equal code later.
-  const auto& set = scope.cuda.cuKernelSetAttribute;
-  set.check(
-      set.attempt(static_cast<CUfunction_attribute>(attribute), value, kernel.handle, device_.id()),
-      kernel.name);
+  kernel.set_attribute(static_cast<CUfunction_attribute>(attribute), value, device_.id());
   if (attribute == CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)
     kernel.was_given_cluster_size = value != 0;
   kernel.forget_limits();
 }
 
 int KernelAttributes::query(int attribute) const {
-  CUkernel handle = state_of(kernel_).handle;
+  const detail::KernelState& kernel = state_of(kernel_);
   const detail::ContextScope scope{*detail::primary_context(device_.id())};
-  return detail::attribute_of(handle, static_cast<CUfunction_attribute>(attribute), device_.id());
+  return kernel.attribute(static_cast<CUfunction_attribute>(attribute), device_.id());
 }
 
 }  // namespace cupola

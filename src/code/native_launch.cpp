@@ -20,9 +20,8 @@ std::uint32_t block_count(std::uint64_t blocks) {
 
 std::uint32_t kernel_setting(const KernelState& kernel, CUfunction_attribute attribute,
                              const ContextState& context) {
-  int value = 0;
-  ContextScope{context}.cuda.cuKernelGetAttribute(&value, attribute, kernel.handle, context.device);
-  return value;
+  const ContextScope scope{context};
+  return kernel.attribute(attribute, context.device);
 }
 
 KernelState::GridUnit grid_unit_of(const KernelState& kernel, const ContextState& context) {
@@ -68,7 +67,8 @@ void allow_cluster(const KernelState& kernel, Dim3 cluster, const ContextState& 
   constexpr auto kAllowed = CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
   if (cluster.volume() <= kLargestPortableCluster || kernel_setting(kernel, kAllowed, context))
     return;
-  ContextScope{context}.cuda.cuKernelSetAttribute(kAllowed, 1, kernel.handle, context.device);
+  const ContextScope scope{context};
+  kernel.set_attribute(kAllowed, 1, context.device);
 }
 
 void prepare_config(LaunchConfig& config, KernelState& kernel, const ContextState& context) {

@@ -45,13 +45,7 @@ ContainerHeader checked_header(const ContainerFormat& format, std::string_view b
 }
 
 void check_size(const ContainerHeader& header, std::uint64_t actual, std::string_view what) {
-  const std::uint64_t declared = sizeof header + header.payload_size;
-  if (actual < declared) {
-    fail<FormatError>("{} is truncated: it has {} of its {} bytes", what, actual, declared);
-  }
-  if (actual > declared) {
-    fail<FormatError>("{} is damaged: it is longer than the {} bytes it declares", what, declared);
-  }
+  require_declared_size(sizeof header + header.payload_size, actual, what);
 }
 
 /// Without its checksum.
@@ -67,6 +61,15 @@ ContainerHeader new_header(const ContainerFormat& format, std::uint64_t payload_
 }
 
 }  // namespace
+
+void require_declared_size(std::uint64_t declared, std::uint64_t actual, std::string_view what) {
+  if (actual < declared) {
+    fail<FormatError>("{} is truncated: it has {} of its {} bytes", what, actual, declared);
+  }
+  if (actual > declared) {
+    fail<FormatError>("{} is damaged: it is longer than the {} bytes it declares", what, declared);
+  }
+}
 
 ByteWriter begin_container(std::size_t expected_size) {
   ByteWriter writer;
@@ -127,6 +130,16 @@ std::string read_container(const ContainerFormat& format, const Descriptor& file
     bytes.reserve(*size);
   }
   file.read_into(bytes, sizeof header + header.payload_size - bytes.size() + (size ? 0 : 1));
+  return bytes;
+}
+
+std::string read_leading_container(const ContainerFormat& format, const Descriptor& file,
+                                   std::string_view what) {
+  std::string bytes;
+  file.read_into(bytes, sizeof(ContainerHeader));
+  const std::uint64_t payload_size = checked_header(format, bytes, what).payload_size;
+  bytes.reserve(std::min<std::size_t>(bytes.size() + payload_size, file.size().value_or(0)));
+  file.read_into(bytes, payload_size);
   return bytes;
 }
 

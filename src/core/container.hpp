@@ -51,6 +51,11 @@ ByteReader open_container(const ContainerFormat& format, std::string_view bytes,
 std::string read_container(const ContainerFormat& format, const Descriptor& file,
                            std::string_view what);
 
+/// The same for a container that other bytes follow.
+std::string read_leading_container(const ContainerFormat& format, const Descriptor& file,
+                                   std::string_view what);
+void require_declared_size(std::uint64_t declared, std::uint64_t actual, std::string_view what);
+
 /// A file's bytes for `open_container`. They are mapped, unless it is a pipe.
 class MappedContainer {
  public:

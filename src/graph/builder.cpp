@@ -32,6 +32,7 @@ struct BuilderState final : Releasable {
   std::shared_ptr<BuilderState> parent;
   /// A stream must not be destroyed while it is part of a capture.
   std::vector<Stream> fork_streams;
+  std::vector<Owner> until_the_end;
 };
 
 void BuilderState::listen() {
@@ -51,6 +52,7 @@ void BuilderState::end_capture() {
 
   listen_to_capture(graph.handle, {});
   fork_streams.clear();
+  until_the_end.clear();
   phase = status == CUDA_SUCCESS ? Phase::Ended : Phase::Failed;
   TreeLock lock{on.context_scope(), *graph.tree};
   if (status == CUDA_SUCCESS) {
@@ -283,6 +285,14 @@ void GraphBuilder::embed(const GraphDefinition& child) const {
   }
   append_to_capture(
       *this, [&](const auto& where) -> auto& { return add_child(where, detail::state_of(child)); });
+}
+
+void GraphBuilder::keep(Owner with_graph, Owner until_the_end) const {
+  BuilderState& state = building(*this);
+  state.until_the_end.push_back(std::move(until_the_end));
+  detail::GraphTree& tree = *detail::state_of(*state.definition).tree;
+  const detail::TreeLock lock{tree};
+  tree.kept.push_back(std::move(with_graph));
 }
 
 void GraphBuilder::callback(HostCallback function, std::string name) const {

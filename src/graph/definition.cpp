@@ -27,6 +27,20 @@ std::vector<CUgraphNode> distinct_handles(const GraphRecord& graph,
   return handles;
 }
 
+Buffer add_buffer_input(const GraphDefinition& graph, SymbolState input) {
+  input.kind = SymbolState::Kind::Buffer;
+  if (input.shape) {
+    if (input.dtype == DType::Unknown)
+      detail::fail<ValueError>("the array '{}' needs a type", input.name);
+    input.size = size_of(input.dtype);
+    for (const std::size_t extent : *input.shape) {
+      if (__builtin_mul_overflow(input.size, extent, &input.size)) input.size = SIZE_MAX;
+    }
+  }
+  detail::make_input_buffer(std::make_shared<SymbolState>(input));  // Refuses a bad size first.
+  return make_input_buffer(add_input(*valid(state_of(graph)).tree, std::move(input)));
+}
+
 }  // namespace
 
 GraphDefinition::GraphDefinition() : GraphDefinition(detail::make_tree(nullptr, nullptr)) {}
@@ -39,7 +53,7 @@ GraphDefinition GraphDefinition::borrow(CUgraph_st* handle, Owner owner) {
   GraphDefinition view = detail::make_tree(handle, nullptr);
   detail::GraphTree& tree = *state_of(view).tree;
   tree.must_not_destroy = tree.is_exposed = true;
-  tree.lender = std::move(owner);
+  if (owner) tree.kept.push_back(std::move(owner));
   return view;
 }
 
@@ -68,9 +82,20 @@ GraphCondition GraphDefinition::create_condition(std::optional<unsigned> default
 }
 
 Buffer GraphDefinition::input_buffer(std::string name, std::size_t size) const {
-  SymbolState input{.kind = SymbolState::Kind::Buffer, .name = std::move(name), .size = size};
-  detail::make_input_buffer(std::make_shared<SymbolState>(input));  // Refuses a bad size first.
-  return make_input_buffer(add_input(*valid(state_of(*this)).tree, std::move(input)));
+  return add_buffer_input(*this, {.name = std::move(name), .size = size});
+}
+
+Buffer GraphDefinition::input_array(std::string name, std::vector<std::size_t> shape,
+                                    DType dtype) const {
+  return add_buffer_input(*this,
+                          {.name = std::move(name), .dtype = dtype, .shape = std::move(shape)});
+}
+
+Buffer GraphDefinition::output_array(std::string name, std::vector<std::size_t> shape,
+                                     DType dtype) const {
+  return add_buffer_input(
+      *this,
+      {.name = std::move(name), .dtype = dtype, .shape = std::move(shape), .is_output = true});
 }
 
 ScalarInput GraphDefinition::input_scalar(std::string name, DType dtype) const {

@@ -248,6 +248,8 @@ void copy_records(GraphRecord& original, GraphRecord& copy) {
   for (const SymbolPointer& input : std::vector{original.tree->inputs}) {
     if (std::ranges::count(tree.inputs, input) == 0) tree.inputs.push_back(input);
   }
+  if (original.tree != &tree)
+    tree.kept.insert(tree.kept.end(), original.tree->kept.begin(), original.tree->kept.end());
 
   std::vector<std::pair<GraphRecord*, GraphRecord*>> pending{{&original, &copy}};
   while (!pending.empty()) {

@@ -88,8 +88,9 @@ struct GraphTree final : Releasable, CaptureListener {
   bool may_use_inputs = false;
   /// Whether the root is the driver's, or cannot safely be destroyed.
   bool must_not_destroy = false;
-  /// Keeps a borrowed root alive.
-  Owner lender;
+  /// What the nodes need and do not hold, such as a borrowed root's owner. Copies and executables
+  /// share it.
+  std::vector<Owner> kept;
 
  private:
   void enter(const CapturedNode& node, NodeParams params);

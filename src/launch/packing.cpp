@@ -282,6 +282,7 @@ std::string describe_argument(const Argument& from) {
     case From::Resource: return fmt::format("a {}", resource_in(from)->noun);
     case From::Tuple: {
       std::vector<std::string> parts;
+      parts.reserve(from.size);
       for (std::size_t i = 0; i < from.size; ++i)
         parts.push_back(describe_argument(static_cast<const Argument*>(from.data)[i]));
       return fmt::format("a tuple of {} ({})", from.size, join(parts));

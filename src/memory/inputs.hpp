@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <cupola/memory/buffer.hpp>
 
@@ -23,6 +24,9 @@ struct SymbolState {
   /// The driver's handle.
   std::uint64_t condition = 0;
   std::optional<unsigned> default_value;
+  /// Only an array has one. It may be empty, for a single number.
+  std::optional<std::vector<std::size_t>> shape;
+  bool is_output = false;
 };
 
 using SymbolPointer = std::shared_ptr<const SymbolState>;

@@ -21,7 +21,7 @@ using Status = TuneRow::Status;
 
 /// The line of a compiler's log that says what is wrong.
 std::string first_error_in(const CompileError& error) {
-  const std::string_view log = error.log().empty() ? error.what() : error.log();
+  const std::string_view log = error.log().empty() ? error.what() : error.log().c_str();
   const std::size_t at = log.find("error");
   if (at == log.npos) return std::string{log.substr(0, log.find('\n'))};
   const std::size_t start = log.rfind('\n', at) + 1;

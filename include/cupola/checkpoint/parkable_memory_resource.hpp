@@ -3,8 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
-#include <cupola/memory/buffer.hpp>
+#include <cupola/memory/fixed_memory_resource.hpp>
 
 namespace cupola::detail {
 class ParkingState;
@@ -18,6 +19,19 @@ struct ParkingUsage {
   std::size_t scratch = 0;    ///< The part of those that parking drops.
   std::size_t device = 0;     ///< Taken from the GPU now, or again by `unpark`.
   std::size_t host = 0;       ///< Pinned, to park in.
+};
+
+/// An allocator, such as PyTorch's, that divides a resource's allocations further. It is asked with
+/// none of the resource's locks held.
+class Tenant {
+ public:
+  virtual ~Tenant() = default;
+
+  /// Parking saves neither of these. They may lie outside the resource too.
+  virtual std::vector<AddressRange> unused() = 0;
+  virtual std::vector<AddressRange> scratch() = 0;
+  /// False if the address is in none of its blocks.
+  virtual bool mark_scratch(std::uintptr_t address, bool is_scratch) = 0;
 };
 
 /// Device memory that can move to the host and back at the speed of the bus, keeping its addresses.
@@ -38,12 +52,19 @@ class ParkableMemoryResource final : public MemoryResource {
 
   /// Has parking drop the allocation that starts at `address`. It comes back with any contents.
   void mark_scratch(std::uintptr_t address, bool is_scratch = true);
+  /// Has it drop every allocation.
+  void set_all_scratch(bool is_scratch);
+  /// A resource keeps its first tenant.
+  void set_tenant(std::shared_ptr<Tenant> tenant);
+  std::shared_ptr<Tenant> tenant() const;
 
   /// Pins host memory now, which the first `park` would otherwise do; by default as much as the
   /// present allocations need. It is kept from one parking to the next.
   void reserve_host_memory(std::size_t bytes = 0);
   /// Gives back freed device memory and, unless parked, the host memory. Waits for the device.
   void trim();
+  /// Gives back freed device memory alone, and waits only for the work that used it.
+  void release_unused();
   ParkingUsage usage() const;
 
   Buffer allocate(std::size_t size, const Stream& stream) override;

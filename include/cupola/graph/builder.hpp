@@ -55,6 +55,9 @@ class GraphBuilder : public Handle<detail::BuilderState> {
 
   /// Adds a node after the work captured so far. A name lets a graph with a callback be saved.
   void embed(const GraphDefinition& child) const;
+  /// For what another library's captured work needs. The first lives as long as the graph, its
+  /// copies and its executables, and the second as long as the capture.
+  void keep(Owner with_graph, Owner until_the_end = {}) const;
   void callback(HostCallback function, std::string name = {}) const;
 
   /// Also true for a fork that has been joined.

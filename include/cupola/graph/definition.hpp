@@ -185,6 +185,9 @@ struct GraphInput {
   bool is_buffer = false;
   std::size_t size = 0;
   DType dtype = DType::Unknown;
+  /// For an array.
+  std::optional<std::vector<std::size_t>> shape{};
+  bool is_output = false;
 };
 
 /// An editable graph of work, or a view of a child or a body inside one.
@@ -212,6 +215,9 @@ class GraphDefinition : public Handle<detail::GraphRecord>, public NodeAdders<Gr
   /// Stand-ins for a buffer and a number, which `Graph::launch` binds by name.
   Buffer input_buffer(std::string name, std::size_t size) const;
   ScalarInput input_scalar(std::string name, DType dtype) const;
+  /// Buffers that take only arrays of this shape and type, or bytes of exactly that size.
+  Buffer input_array(std::string name, std::vector<std::size_t> shape, DType dtype) const;
+  Buffer output_array(std::string name, std::vector<std::size_t> shape, DType dtype) const;
   std::vector<GraphInput> inputs() const;
 
   /// Of this level only.

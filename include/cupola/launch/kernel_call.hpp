@@ -30,7 +30,6 @@ class KernelCall {
       : KernelCall(launch_config, std::move(kernel),
                    Arguments{std::array<Argument, sizeof...(Args)>{Argument(args)...}}) {}
 
-  /// Closed for another library's kernel, which the driver does not identify.
   const Kernel& kernel() const noexcept { return kernel_; }
   /// Each argument lies at its parameter's offset.
   std::span<const std::byte> block() const noexcept { return block_; }

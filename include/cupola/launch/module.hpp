@@ -52,7 +52,7 @@ class Module : public Handle<detail::ModuleState> {
  public:
   /// Compiles CUDA C++ for the current device, and for other kinds of GPU when they need it.
   explicit Module(std::string source, ModuleOptions options = {});
-  explicit Module(ObjectCode code);
+  explicit Module(const ObjectCode& code);
   /// CUDA C++, or whatever `ObjectCode::open` reads.
   static Module from_file(const std::filesystem::path& path, ModuleOptions options = {});
 

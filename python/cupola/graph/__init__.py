@@ -32,8 +32,11 @@ from cupola._core import (
     ScalarInput,
     SwitchNode,
     WhileNode,
+    record_code,
 )
+from cupola._core import export_graphs as export
 from cupola._core import load_graph as load
+from cupola._core import load_graphs as load_all
 from cupola._options import GraphCompleteOptions, GraphDebugPrintOptions
 from cupola.graph._edges import AdjacencySetProxy
 
@@ -72,5 +75,8 @@ __all__ = [
     "ScalarInput",
     "SwitchNode",
     "WhileNode",
+    "export",
     "load",
+    "load_all",
+    "record_code",
 ]

@@ -12,4 +12,4 @@ def rebuild(data: bytes) -> _core.GraphDefinition:
 def reduce(
     definition: _core.GraphDefinition,
 ) -> tuple[Callable[[bytes], _core.GraphDefinition], tuple[bytes]]:
-    return rebuild, (definition.serialize( self_contained=True),)
+    return rebuild, (definition.serialize(self_contained=True),)

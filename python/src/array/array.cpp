@@ -90,6 +90,12 @@ void bind_typed_array(nb::module_& module) {
       .def_prop_ro(
           "buffer", [](const ArrayObject& self) { return self.get().as_buffer(); }, kWithoutGil,
           "Its bytes.")
+      .def(
+          "__array__",
+          [](const ArrayObject&, const nb::args&, const nb::kwargs&) -> AnyObject {
+            throw TypeError("an Array is in device memory: call to_host() for a NumPy copy");
+          },
+          "Refused, since NumPy would otherwise wrap the object itself.")
       .def("__repr__", [](const ArrayObject& self) {
         return nb::str("Array(shape={}, dtype={})")
             .format(to_number_tuple(self.get().layout().shape()), self.dtype);

@@ -75,7 +75,8 @@ struct Spelling<ProgrammaticEvent> {
   static ProgrammaticEvent read(nb::handle given, const char* name) {
     if (const Event* event = instance_of<Event>(given)) return {*event};
     if (PyTuple_Check(given.ptr()) && nb::len(given) == 2) {
-      if (const Event* event = instance_of<Event>(given[0])) return {*event, static_cast<bool>(nb::bool_{nb::object{given[1]}})};
+      if (const Event* event = instance_of<Event>(given[0]))
+        return {*event, static_cast<bool>(nb::bool_{nb::object{given[1]}})};
     }
     refuse_type(name, "an Event, or (event, at_block_start)", given);
   }

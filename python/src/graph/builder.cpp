@@ -19,6 +19,15 @@ CaptureMode to_capture_mode(std::string_view mode) {
                    "': choose from global, thread_local, relaxed");
 }
 
+/// PyTorch does not see this capture, and would hand the graph's temporaries to other tensors.
+void protect_pytorchs_temporaries(const GraphBuilder& builder) {
+  if (!PyDict_GetItemString(PyImport_GetModuleDict(), "torch")) return;
+  const nb::object owners = package_attribute("cupola.graph._pytorch", "private_pools")(
+      builder.stream().device().id(), std::uintptr_t(builder.stream().handle()));
+  if (owners.is_none()) return;
+  without_gil([&, pools = hold(owners[0]), use = hold(owners[1])] { builder.keep(pools, use); });
+}
+
 NodeHandle<GraphBuilder> join_builders(const nb::args& objects) {
   std::vector<GraphBuilder> builders;
   for (const nb::handle object : objects) {
@@ -152,7 +161,9 @@ void bind_builder(nb::module_& module) {
           "begin_building",
           [](SelfBuilder self, std::string_view mode) {
             const CaptureMode chosen = to_capture_mode(mode);
-            without_gil([chosen, own = *self.p] { own.begin_building(chosen); });
+            const GraphBuilder own = *self.p;
+            without_gil([&] { own.begin_building(chosen); });
+            protect_pytorchs_temporaries(own);
             return NodeHandle<GraphBuilder>{nb::borrow(self.h)};
           },
           "mode"_a = "relaxed", "Start capturing, and return the builder.")

@@ -179,6 +179,14 @@ void change_edges(const GraphDefinition& self, const AnyObject& pairs, bool is_a
   without_gil([&] { is_adding ? self.add_edges(edges) : self.remove_edges(edges); });
 }
 
+auto declaring(decltype(&GraphDefinition::input_array) method) {
+  return [method](const GraphDefinition& self, const std::string& name,
+                  const std::vector<std::size_t>& shape, const AnyObject& dtype) {
+    const DType chosen = to_dtype(dtype);
+    return without_gil([&] { return (self.*method)(name, shape, chosen); });
+  };
+}
+
 }  // namespace
 
 void bind_definition(nb::class_<GraphDefinition>& definition, nb::class_<NodeObject>& node) {
@@ -275,12 +283,19 @@ void bind_definition(nb::class_<GraphDefinition>& definition, nb::class_<NodeObj
           [](const GraphDefinition& self) {
             nb::typed<nb::dict, nb::str, AnyObject> all;
             for (const GraphInput& input : without_gil([&] { return self.inputs(); })) {
+              const nb::object dtype = nb::cast(to_string(input.dtype));
               all[input.name.c_str()] =
-                  input.is_buffer ? nb::cast(input.size) : nb::cast(to_string(input.dtype));
+                  input.shape       ? nb::make_tuple(nb::tuple{nb::cast(*input.shape)}, dtype)
+                  : input.is_buffer ? nb::cast(input.size)
+                                    : dtype;
             }
             return all;
           },
-          "By name, each buffer input's size and each scalar input's type.")
+          "By name, each buffer's size, each scalar's type, and each array's shape and type.")
+      .def("input_array", declaring(&GraphDefinition::input_array), "name"_a, "shape"_a, "dtype"_a,
+           "As input_buffer, for an array that must have exactly this shape and type.")
+      .def("output_array", declaring(&GraphDefinition::output_array), "name"_a, "shape"_a,
+           "dtype"_a, "As input_array, for one that the graph only writes.")
       .def_prop_ro(
           "handle", [](const GraphDefinition& self) { return std::uintptr_t(self.handle()); },
           kWithoutGil, "The CUgraph as an integer; 0 if not valid.")

@@ -1,9 +1,11 @@
 // Graphs outside the process, and in front of people: files, pictures and profiles.
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 
 #include "graph/graph.hpp"
 #include "launch/host_callback.hpp"
+#include "memory/memory.hpp"
 
 namespace cupola::python {
 namespace {
@@ -70,6 +72,38 @@ void bind_profile(nb::module_& module) {
       .def("__str__", &GraphProfile::table);
 }
 
+void bind_export(nb::module_& module) {
+  using Graphs = std::map<std::string, GraphDefinition>;
+  module.def(
+      "load_graphs",
+      [](const Path& path, const DeviceLike& device) {
+        const LoadOptions options{to_device(device)};
+        return without_gil([&] { return load_graphs(path, options); });
+      },
+      "path"_a, nb::kw_only(), "device"_a = nb::none(),
+      "All of an exported file's graphs, by name. They share its memory.");
+  module.def(
+      "export_graphs",
+      [](const Graphs& graphs, const Path& path, const AnyObject& saved, const AnyObject& scratch,
+         const AnyObject& ignored, std::vector<ObjectCode> code) {
+        const ExportOptions options{to_ranges(saved), to_ranges(scratch), to_ranges(ignored),
+                                    std::move(code)};
+        without_gil([&] { export_graphs(graphs, path, options); });
+      },
+      "graphs"_a, "path"_a, nb::kw_only(), "saved"_a = nb::tuple(), "scratch"_a = nb::tuple(),
+      "ignored"_a = nb::tuple(), "code"_a = nb::tuple(),
+      "Write graphs that hold other libraries' kernels to one file, with their code and memory.\n\n"
+      "`saved` and `scratch` list Buffers or (address, size) pairs of a FixedMemoryResource; only "
+      "the first have their contents stored. `ignored` is for addresses that no kernel follows, "
+      "and "
+      "`code` for what record_code() could not see.");
+  module.def("record_code", &record_code, "on"_a = true, kWithoutGil,
+             "Keep a copy of the code that the process loads from now on, for an export.\n\n"
+             "It takes CUPTI's one subscription, so turn it off for torch.profiler.");
+  module.def("addresses_in", &addresses_in, "definition"_a, kWithoutGil,
+             "Every value among a graph's operands and arguments that could be an address.");
+}
+
 }  // namespace
 
 void bind_graph_storage(nb::module_& module, nb::class_<GraphDefinition>& definition) {
@@ -126,8 +160,9 @@ void bind_graph_storage(nb::module_& module, nb::class_<GraphDefinition>& defini
   module.def(
       "load_graph",
       [](const AnyObject& source, const DeviceLike& device, const AnyObject& callbacks,
-         const AnyObject& events) {
-        const LoadOptions options = to_load_options(device, callbacks, events);
+         const AnyObject& events, const std::string& name) {
+        LoadOptions options = to_load_options(device, callbacks, events);
+        options.name = name;
         if (PyObject_CheckBuffer(source.ptr())) {
           const BytesView view{source};
           return without_gil([&] { return deserialize_graph(view.text(), options); });
@@ -137,11 +172,12 @@ void bind_graph_storage(nb::module_& module, nb::class_<GraphDefinition>& defini
         return without_gil([&] { return load_graph(path, options); });
       },
       "source"_a, nb::kw_only(), "device"_a = nb::none(), "callbacks"_a = nb::none(),
-      "events"_a = nb::none(),
+      "events"_a = nb::none(), "name"_a = "",
       "A definition from a saved file, or from serialize()'s bytes. Trust the source: it is "
       "code.\n\n"
       "`callbacks` and `events` map the names of such nodes to what they should use; a ctypes "
-      "function may be paired with its user_data.");
+      "function may be paired with its user_data. `name` picks one of an exported file's graphs.");
+  bind_export(module);
 }
 
 }  // namespace cupola::python

@@ -162,6 +162,9 @@ void bind_module(nb::module_& module) {
             if (const auto code = copy_of<ObjectCode>(source))
               return static_cast<void>(new (self) Module{*code});
             std::string text = to_text(source, "source");
+            if (text.ends_with(".cu") && text.find_first_of("\n;{") == text.npos) {
+              throw ValueError("'" + text + "' is a path, not source: use cupola.load");
+            }
             ModuleOptions chosen = read_module_options(options, instantiate, cache);
             new (self)
                 Module{without_gil([&] { return Module{std::move(text), std::move(chosen)}; })};
@@ -185,6 +188,8 @@ void bind_module(nb::module_& module) {
           },
           "name"_a,
           "The same, for a name with a namespace or template arguments, as in 'gemm<128, 64>'.")
+      .def("__contains__", &Module::may_have, "name"_a, kWithoutGil,
+           "False if no kernel can have this name.")
       .def(
           "get_kernel",
           [](const Module& self, const std::string& name, const DeviceLike& device) {

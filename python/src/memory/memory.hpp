@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cupola/core/uuid.hpp>
-#include <cupola/memory/buffer.hpp>
+#include <cupola/memory/fixed_memory_resource.hpp>
 
 #include "core/binding.hpp"
 
@@ -71,6 +71,9 @@ bool is_virtual_memory(const MemoryResource& resource);
 BufferObject buffer_object(Buffer buffer, const MemoryResource* resource);
 Buffer buffer_from_handle(const AddressLike& pointer, const AddressLike& size,
                           const ResourceLike& mr, const AnyObject& owner, const StreamLike& stream);
+
+/// From Buffers, or pairs of an address and a size.
+std::vector<AddressRange> to_ranges(nb::handle pairs);
 
 MaybeUuid uuid_object(const std::optional<Uuid>& uuid);
 Uuid to_uuid(nb::handle object);

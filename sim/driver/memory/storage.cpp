@@ -76,8 +76,11 @@ uint64_t reserve_host_addresses(uint64_t size) {
   return std::exchange(arenas.back().next, arenas.back().next + span);
 }
 
-Storage reserve_mappable_addresses(uint64_t size) {
-  Storage range{map_pages(0, size, PROT_NONE), [size](std::byte* pages) {
+Storage reserve_mappable_addresses(uint64_t size, uint64_t hint) {
+  void* start = mmap(reinterpret_cast<void*>(hint), size, PROT_NONE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) throw std::bad_alloc();
+  Storage range{static_cast<std::byte*>(start), [size](std::byte* pages) {
                   mappable_ranges().erase(reinterpret_cast<uint64_t>(pages));
                   munmap(pages, size);
                 }};

@@ -22,7 +22,7 @@ uint64_t reserve_device_addresses(uint64_t size);
 uint64_t reserve_host_addresses(uint64_t size);
 /// Addresses that host pages can later be mapped over. They fault until then, and may be handed out
 /// again once the result is dropped, which needs the driver's lock.
-Storage reserve_mappable_addresses(uint64_t size);
+Storage reserve_mappable_addresses(uint64_t size, uint64_t hint = 0);
 /// Whether `address` is in the ranges that those three draw from.
 bool is_driver_address(uint64_t address);
 

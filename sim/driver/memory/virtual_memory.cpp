@@ -171,8 +171,8 @@ CUresult cuMemGetAllocationGranularity(size_t* granularity, const CUmemAllocatio
   });
 }
 
-CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t alignment,
-                             CUdeviceptr /*hint*/, unsigned long long flags) {
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t alignment, CUdeviceptr hint,
+                             unsigned long long flags) {
   return call(__func__, [&] {
     CUdeviceptr& result = deref(address);
     check_granules("size", size);
@@ -181,8 +181,11 @@ CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t alignment
     alignment = std::max(alignment, kGranularity);
     if (std::max(size, alignment) > kLargestReservation) throw std::bad_alloc();
     // A gap on both sides keeps a copy from running on into another reservation's window.
-    Reservation reservation{size, reserve_mappable_addresses(size + alignment + kGranularity),
-                            make_device_storage(size)};
+    Reservation reservation{
+        size,
+        reserve_mappable_addresses(size + alignment + kGranularity,
+                                   hint > kGranularity ? hint - kGranularity : 0),
+        make_device_storage(size)};
     result = round_up(reinterpret_cast<uint64_t>(reservation.addresses.get()) + 1, alignment);
     virtual_memory().reservations[result] = std::move(reservation);
   });

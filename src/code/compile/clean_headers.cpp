@@ -39,6 +39,7 @@ CleanFiles clean_files(
     return {std::string{compilation.source}, compilation.options.headers};
   }
   std::vector<std::string> copies;
+  copies.reserve(scan.headers.size());
   for (const UserHeader& header : scan.headers) {
     copies.push_back(header.is_in_memory ? header.path : name_copy(header, copies.size()));
   }

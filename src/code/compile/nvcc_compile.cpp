@@ -52,6 +52,9 @@ class NvccRun {
         command,
         {"NVCC_APPEND_FLAGS=", "NVCC_PREPEND_FLAGS=", "TMPDIR=" + folder_.path().native()});
     log += result.output;
+    for (std::size_t at = 0; (at = log.find(input.native(), at)) != log.npos;) {
+      log.replace(at, input.native().size(), compilation_.options.name);
+    }
     if (!result.succeeded) {
       throw CompileError(fmt::format("{} did not compile with nvcc:\n{}{}",
                                      compilation_.options.name, log, advice_on_target(log)),

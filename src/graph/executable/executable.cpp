@@ -23,6 +23,7 @@ namespace {
 
 std::shared_ptr<InUse> snapshot_of(GraphRecord& graph) {
   auto in_use = std::make_shared<InUse>();
+  in_use->others = graph.tree->kept;
   in_use->bundles.resize(graph.tree->nodes.size());
   for_each_known_node(
       graph, [&](const detail::NodeRecord& node) { in_use->bundles[node.index] = node.params; });

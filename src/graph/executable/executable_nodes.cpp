@@ -142,6 +142,10 @@ void Graph::update(const GraphNode& given, const GraphDefinition& child) const {
   CUgraphNodeParams native = detail::native_child_params(source.handle);
   set_native(graph, node, native);
   graph.inputs.forget_users_within(node);
+  std::vector<Owner>& others = graph.in_use->others;
+  for (const Owner& owner : source.tree->kept) {
+    if (std::ranges::count(others, owner) == 0) others.push_back(owner);
+  }
   graph.retire(std::exchange(slot, bundles));
   if (memsets) {
     graph.retire(std::make_shared<std::vector<detail::Bundle>>(graph.in_use->bundles));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include <fmt/ranges.h>
+
 #include "code/native_launch.hpp"
 #include "core/failure.hpp"
 #include "graph/executable/executable_state.hpp"
@@ -24,10 +26,27 @@ bool is_pool_memory_of(std::uintptr_t address, int device) {
   return pool && pointer_facts(address).device == device;
 }
 
+void require_exact_array(const SymbolState& wanted, const Argument& argument) {
+  const ArrayRef* array = array_in(argument);
+  if (argument.dtype != wanted.dtype && (array || argument.dtype != DType::Unknown)) {
+    fail<TypeError>("'{}' is an array of {}, not {}", wanted.name, to_string(wanted.dtype),
+                    to_string(array ? array->element : dlpack::to_data_type(argument.dtype)));
+  }
+  if (!array) {
+    const std::size_t size = static_cast<const Buffer*>(argument.data)->size();
+    if (size != wanted.size)
+      fail<ValueError>("'{}' has exactly {} bytes, not {}", wanted.name, wanted.size, size);
+  } else if (const std::span shape(array->shape, array->ndim); !std::ranges::equal(
+                 shape, *wanted.shape, [](auto a, auto b) { return std::cmp_equal(a, b); })) {
+    throw ValueError(fmt::format("'{}' has the fixed shape ({}), not ({})", wanted.name,
+                                 fmt::join(*wanted.shape, ", "), fmt::join(shape, ", ")));
+  }
+}
+
 void merge_input(std::vector<SymbolState>& inputs, const SymbolState& input) {
   const auto same = std::ranges::find(inputs, input.name, &SymbolState::name);
   if (same == inputs.end()) return inputs.push_back(input);
-  if (same->kind != input.kind || same->dtype != input.dtype) {
+  if (same->kind != input.kind || same->dtype != input.dtype || same->shape != input.shape) {
     fail<ValueError>("{} and {} have the same name", same->describe(), input.describe());
   }
   same->size = std::max(same->size, input.size);
@@ -133,6 +152,7 @@ InputTable::Value InputTable::checked_value(const Input& input, const Argument& 
     fail<TypeError>("{} is read as {}, so it cannot take {}", subject(), to_string(dtype),
                     to_string(array ? array->element : dlpack::to_data_type(argument.dtype)));
   }
+  if (wanted.shape) require_exact_array(wanted, argument);
   if (array && !array->is_contiguous) {
     fail<ValueError>("{} cannot take an array that is not contiguous in C order", subject());
   }
@@ -246,7 +266,9 @@ void InputTable::inherit_bindings(const InputTable& old, const InUse& old_in_use
     const auto found = old.by_name_.find(now.name);
     if (found == old.by_name_.end()) continue;
     const Input& before = old.inputs_[found->second];
-    if (before.description.kind != now.kind || before.description.dtype != now.dtype) continue;
+    if (before.description.kind != now.kind || before.description.dtype != now.dtype ||
+        before.description.shape != now.shape)
+      continue;
     if (const auto buffer = old_in_use.bound.find(now.name); buffer != old_in_use.bound.end()) {
       if (buffer->second.size() < now.size) continue;
       in_use.bound.insert(*buffer);
@@ -281,8 +303,8 @@ std::vector<GraphInput> GraphDefinition::inputs() const {
   std::vector<GraphInput> all;
   for (const detail::SymbolState& input : inputs_of(valid(graph))) {
     const bool is_buffer = input.kind == detail::SymbolState::Kind::Buffer;
-    all.push_back(
-        {input.name, is_buffer, is_buffer ? input.size : size_of(input.dtype), input.dtype});
+    all.push_back({input.name, is_buffer, is_buffer ? input.size : size_of(input.dtype),
+                   input.dtype, input.shape, input.is_output});
   }
   return all;
 }

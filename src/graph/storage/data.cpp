@@ -50,22 +50,9 @@ class AddressFinder {
 
 void list_variables(GraphModel& model, std::uint32_t module) {
   const ObjectCode& code = model.modules[module];
-  if (!state_of(code).completed().may_have_variables) return;
-  const auto variables = variables_in(code.code());
-  if (!variables) {
-    fail<ValueError>(
-        "the graph cannot be saved: the variables of {} cannot be listed. Load that code as a "
-        "cubin or as PTX",
-        state_of(code).label());
-  }
-  for (const CodeVariable& variable : *variables) {
-    try {
-      const Buffer memory = code.global(variable.symbol, Device{*model.device});
-      model.variables.push_back({{.size = memory.size(), .live = memory}, module, variable.symbol});
-    } catch (const Error& error) {
-      // The driver drops the variables that no kernel uses.
-      if (error.code() != CUDA_ERROR_NOT_FOUND) throw;
-    }
+  for (const std::string& symbol : variable_names(code)) {
+    if (const auto memory = find_variable(code, symbol, Device{*model.device}))
+      model.variables.push_back({{.size = memory->size(), .live = memory}, module, symbol});
   }
 }
 
@@ -87,6 +74,30 @@ void upload_data(const Buffer& memory, std::string_view contents, ByteRange rang
 }
 
 }  // namespace
+
+std::vector<std::string> variable_names(const ObjectCode& code) {
+  std::vector<std::string> names;
+  if (!state_of(code).completed().may_have_variables) return names;
+  const auto variables = variables_in(code.code());
+  if (!variables) {
+    fail<ValueError>(
+        "the graph cannot be saved: the variables of {} cannot be listed. Load that code as a "
+        "cubin or as PTX",
+        state_of(code).label());
+  }
+  for (const CodeVariable& variable : *variables) names.push_back(variable.symbol);
+  return names;
+}
+
+std::optional<Buffer> find_variable(const ObjectCode& code, const std::string& symbol,
+                                    Device device) {
+  try {
+    return code.global(symbol, device);
+  } catch (const Error& error) {
+    if (error.code() != CUDA_ERROR_NOT_FOUND) throw;
+    return std::nullopt;
+  }
+}
 
 void place_regions(GraphModel& model, const BuffersByAddress& buffers) {
   std::map<std::uintptr_t, std::uint32_t> starts;

@@ -12,6 +12,11 @@ using BuffersByAddress = std::map<std::uintptr_t, Buffer>;
 /// Makes the regions that cover `buffers`, and turns the operands' addresses into offsets in them.
 void place_regions(GraphModel& model, const BuffersByAddress& buffers);
 
+std::vector<std::string> variable_names(const ObjectCode& code);
+/// Empty if the driver has dropped it, as it does those that no kernel uses.
+std::optional<Buffer> find_variable(const ObjectCode& code, const std::string& symbol,
+                                    Device device);
+
 /// Readies a live graph's model for saving: lists its modules' variables, finds the regions that
 /// lie in them, and marks what is to be stored.
 void choose_data(GraphModel& model, bool with_contents);

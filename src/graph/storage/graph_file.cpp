@@ -3,6 +3,7 @@
 #include <cupola/core/file.hpp>
 
 #include "core/container.hpp"
+#include "graph/export/index.hpp"
 #include "graph/storage/data.hpp"
 #include "graph/storage/layout.hpp"
 
@@ -14,11 +15,18 @@ constexpr ContainerFormat kGraphFormat{"GRPH", "graph file", 2, std::uint64_t{1}
 
 /// The model points into `bytes`.
 GraphModel decode_graph(std::string_view bytes, std::string_view what) {
+  if (is_container(bytes, kExportFormat))
+    fail<FormatError>("{} is an export, which is loaded from the path of a regular file", what);
   ByteReader reader = open_container(kGraphFormat, bytes, what);
   GraphModel model = reader.version() < 2 ? read_layout_of_version_1(reader) : read_layout(reader);
   reader.expect_end();
   if (const char* fault = fault_in(model)) reader.refuse(fault);
   return model;
+}
+
+void require_no_name(const std::string& name, const std::filesystem::path& path) {
+  if (!name.empty() && name != "main")
+    fail<ValueError>("{} holds one graph, and none named '{}'", path.native(), name);
 }
 
 class GraphWriter {
@@ -93,15 +101,26 @@ void GraphDefinition::save(const std::filesystem::path& path, SaveOptions option
 }
 
 GraphDefinition load_graph(const std::filesystem::path& path, const LoadOptions& options) {
+  if (detail::ExportedFile::is_at(path))
+    return detail::ExportedFile{path}.load(options, false).begin()->second;
+  detail::require_no_name(options.name, path);
   const detail::MappedContainer file{detail::kGraphFormat, path};
   return build_from(detail::decode_graph(file.bytes(), path.native()), options);
+}
+
+std::map<std::string, GraphDefinition> load_graphs(const std::filesystem::path& path,
+                                                   const LoadOptions& options) {
+  if (detail::ExportedFile::is_at(path)) return detail::ExportedFile{path}.load(options, true);
+  return {{"main", load_graph(path, options)}};
 }
 
 GraphDefinition deserialize_graph(std::string_view bytes, const LoadOptions& options) {
   return build_from(detail::decode_graph(bytes, "the serialized graph"), options);
 }
 
-std::string graph_file_to_dot(const std::filesystem::path& path) {
+std::string graph_file_to_dot(const std::filesystem::path& path, const std::string& name) {
+  if (detail::ExportedFile::is_at(path)) return draw(detail::ExportedFile{path}.graph(name));
+  detail::require_no_name(name, path);
   const detail::MappedContainer file{detail::kGraphFormat, path};
   return draw(detail::decode_graph(file.bytes(), path.native()));
 }

@@ -42,12 +42,19 @@ class Layout final : SomeFields {
   void fields(SymbolState& input) {
     choice(input.kind, SymbolState::Kind::Buffer);
     // By name, so that the list of types can grow in any order.
-    std::string type{input.kind == SymbolState::Kind::Scalar ? to_string(input.dtype) : ""};
+    std::string type{input.dtype == DType::Unknown ? "" : to_string(input.dtype)};
     io_.text(type);
     input.dtype = parse_dtype(type).value_or(DType::Unknown);
     numbers(input.size);
     io_.text(input.name);
+    bool is_array = input.shape.has_value();
+    choice(is_array, true);
+    if (!is_array) return;
+    choice(input.is_output, true);
+    items(input.shape ? *input.shape : input.shape.emplace(), 8);
   }
+
+  void fields(std::size_t& extent) { numbers(extent); }
 
   void fields(ModelKernel& kernel) {
     numbers(kernel.module);
@@ -145,7 +152,7 @@ bool is_sound(const GraphModel& model, const ModelOperand& operand) {
     case Region: return operand.index < model.regions.size();
     case Input: return operand.index < model.inputs.size();
     case Kernel: return operand.index < model.kernels.size();
-    case Address: return operand.offset == 0;
+    case Address: return operand.offset == 0 || model.keeps_addresses;
     case Allocation:
     case Condition:
     case Absent: break;

@@ -15,7 +15,8 @@ namespace {
 
 class Modeller final : Fields {
  public:
-  GraphModel run(GraphRecord& root) && {
+  GraphModel run(GraphRecord& root, Addresses addresses) && {
+    model_.keeps_addresses = addresses == Addresses::Kept;
     model_.inputs = inputs_of(root);
     for (std::vector<GraphRecord*> graphs{&root}; model_.graphs.size() < graphs.size();) {
       GraphRecord& graph = *graphs[model_.graphs.size()];
@@ -83,6 +84,8 @@ class Modeller final : Fields {
   void allocation(node::Allocate& allocated) override {
     node_->live = record_->params;
     allocations_[allocated.address] = {allocation_count_++, allocated.size};
+    if (model_.keeps_addresses)
+      cannot_save("allocates, at an address that cannot be kept: allocate beforehand");
     if (!allocated.peer_access.empty()) cannot_save("grants access to other devices");
     note_device(allocated.device ? allocated.device->id() : record_->context->device);
   }
@@ -92,11 +95,12 @@ class Modeller final : Fields {
     node_->operands.push_back({.kind = Kind::Kernel,
                                .index = index_of(given.kernel()),
                                .size = given.references().size()});
-    if (given.kernel().is_closed()) return;
     if (state_of(given.kernel()).was_given_cluster_size && !given.config.cluster)
       cannot_save("has its cluster size set on the kernel: give it in the LaunchConfig instead");
     if (given.is_foreign())
-      cannot_save("was captured from another library, so its arguments are unknown");
+      cannot_relocate(
+          "was captured from another library, so its arguments are unknown: export the graph "
+          "instead");
     const std::vector<Parameter>& parameters = given.kernel().signature().parameters;
     const std::size_t most = given.block().size() + parameters.size() * sizeof(std::uint32_t);
     char* const start = static_cast<char*>(model_.arena->allocate(most + 1, 1));
@@ -133,12 +137,15 @@ class Modeller final : Fields {
           address,
           fmt::format("has a raw address as argument {}: pass a Buffer or an input", number));
     } else {
-      const auto* resource = std::get_if<KernelResource>(&reference.target);
-      cannot_save(resource ? fmt::format("has a {} as argument {}, which a file cannot hold",
-                                         state_of(*resource).noun, number)
-                           : fmt::format("has an address inside argument {}: pass the memory as "
-                                         "an argument of its own, as a Buffer or an input",
-                                         number));
+      if (const auto* resource = std::get_if<KernelResource>(&reference.target)) {
+        cannot_save(fmt::format("has a {} as argument {}, which a file cannot hold",
+                                state_of(*resource).noun, number));
+      } else {
+        cannot_relocate(
+            fmt::format("has an address inside argument {}: pass the memory as an argument "
+                        "of its own, as a Buffer or an input",
+                        number));
+      }
       --node_->operands.front().size;
       return;  // A copy in this process takes the bytes as they are.
     }
@@ -155,13 +162,10 @@ class Modeller final : Fields {
 
   std::uint32_t index_of(const Kernel& kernel) {
     const auto [known, is_new] = kernels_.try_emplace(kernel.identity(), model_.kernels.size());
-    if (kernel.is_closed())
-      cannot_copy("was captured from another library, which alone knows its kernel");
     note_device(record_->context->device);
     if (!is_new) return known->second;
 
     ModelKernel& modelled = model_.kernels.emplace_back(ModelKernel{.live = kernel});
-    if (kernel.is_closed()) return known->second;
     modelled.symbol = kernel.signature().symbol;
     if (const auto code = kernel.code()) {
       const auto [module, is_new_module] =
@@ -169,7 +173,7 @@ class Modeller final : Fields {
       if (is_new_module) model_.modules.push_back(*code);
       modelled.module = module->second;
     } else {
-      cannot_save("runs a kernel whose code Cupola did not load");
+      cannot_relocate("runs a kernel whose code Cupola did not load");
     }
     return known->second;
   }
@@ -199,7 +203,7 @@ class Modeller final : Fields {
   void add_address(std::uintptr_t address, std::string_view problem) {
     if (add_if_allocated_here(address, 0)) return;
     node_->operands.push_back({.kind = Kind::Address, .offset = address});
-    if (address != 0) cannot_save(problem);
+    if (address != 0) cannot_relocate(problem);
   }
 
   void add_buffer(const Buffer& given) {
@@ -207,6 +211,7 @@ class Modeller final : Fields {
       return add_symbol(*input, offset_of(given), given.size());
     if (given.handle() == 0) return node_->operands.push_back({Kind::Address});
     if (add_if_allocated_here(given.handle(), given.size())) return;
+    if (model_.keeps_addresses) return add_address(given.handle(), {});
     // Until `place_regions`, with its address in place of a region and an offset.
     node_->operands.push_back({Kind::Region, 0, 0, given.handle(), given.size()});
     const auto [known, is_new] = buffers_.try_emplace(given.handle(), given);
@@ -221,6 +226,10 @@ class Modeller final : Fields {
   void cannot_save(std::string_view problem) {
     if (model_.obstacle_to_saving.empty())
       model_.obstacle_to_saving = fmt::format("{} {}", record_->describe(), problem);
+  }
+
+  void cannot_relocate(std::string_view problem) {
+    if (!model_.keeps_addresses) cannot_save(problem);
   }
 
   void cannot_copy(std::string_view problem) {
@@ -258,10 +267,10 @@ std::string GraphModel::label_of(const ModelNode& node) const {
   return node.name.empty() ? label : fmt::format("{} '{}'", label, node.name);
 }
 
-GraphModel model_of(const GraphDefinition& definition) {
+GraphModel model_of(const GraphDefinition& definition, Addresses addresses) {
   GraphRecord& graph = state_of(definition);
   const TreeLock lock{*graph.tree};
-  return Modeller{}.run(valid(graph));
+  return Modeller{}.run(valid(graph), addresses);
 }
 
 std::map<NodePlace, std::size_t> first_branches(const GraphModel& model) {

@@ -28,7 +28,7 @@ struct ModelOperand {
     /// Of the allocate nodes, in their order.
     Allocation,
     Condition,
-    /// In `offset`. Only the null address is stored.
+    /// In `offset`. Only an export stores any but the null address.
     Address,
     /// The next `size` operands are among its arguments.
     Kernel,
@@ -117,6 +117,8 @@ struct GraphModel {
   std::vector<ModelGraph> graphs;
   /// Version 1 stored `arguments` as one block, each at the offset that it had when it was saved.
   bool has_argument_blocks = false;
+  /// As an export's does, in place of regions.
+  bool keeps_addresses = false;
 
   /// For a live graph: its device, if any node has one.
   std::optional<int> device;
@@ -130,7 +132,8 @@ struct GraphModel {
   std::string label_of(const ModelNode& node) const;
 };
 
-GraphModel model_of(const GraphDefinition& definition);
+enum class Addresses : bool { Relocated, Kept };
+GraphModel model_of(const GraphDefinition& definition, Addresses addresses = Addresses::Relocated);
 
 /// Where a node is in a model.
 struct NodePlace {

@@ -60,7 +60,11 @@ class Rebuilder final : Fields {
     check_bindings(model_, options_);
     const ContextScope scope{*primary_context(device_.id())};
     for (const SymbolState& input : model_.inputs) {
-      if (input.kind == SymbolState::Kind::Buffer) {
+      if (input.shape) {
+        const auto declare =
+            input.is_output ? &GraphDefinition::output_array : &GraphDefinition::input_array;
+        inputs_.emplace_back((root_.*declare)(input.name, *input.shape, input.dtype));
+      } else if (input.kind == SymbolState::Kind::Buffer) {
         inputs_.emplace_back(root_.input_buffer(input.name, input.size));
       } else {
         inputs_.emplace_back(root_.input_scalar(input.name, input.dtype));
@@ -180,8 +184,8 @@ class Rebuilder final : Fields {
         refuse_model("a kernel's argument has the wrong size");
       std::memcpy(&block[parameter.offset], &bits, std::min(size, sizeof bits));
     }
-    made =
-        Access::assemble<KernelCall>(made.config, kernel, std::move(block), std::move(references));
+    made = Access::assemble<KernelCall>(made.config, kernel, std::move(block),
+                                        std::move(references), model_.keeps_addresses);
   }
 
   /// The current node's arguments, each at the offset that this driver wants.

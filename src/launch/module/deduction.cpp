@@ -12,6 +12,7 @@ namespace {
 using ArgumentKind = ArgumentType::Kind;
 
 constexpr std::size_t kMostCalls = 400;
+constexpr std::string_view kAnyStruct = "__cupola_struct";
 constexpr std::string_view kChoiceMark = "__cupola_chose_";
 
 // The empty pack delays each call, so that one that does not compile selects the other overload.
@@ -67,6 +68,10 @@ Deduction::Deduction(std::string_view code, std::string name, std::vector<Argume
     add_calls(as_pointers(typed), 0);
   }
   for (const Places& typed : small_subsets(arrays_, 2)) add_calls(as_pointers(typed), 1);
+  // `{}` does not suit a struct that has a constructor.
+  Call with_structs = as_pointers(arrays_);
+  for (const std::size_t i : places_of(ArgumentKind::Struct)) with_structs[i] = kAnyStruct;
+  add_calls(with_structs, 1);
 }
 
 Deduction::Places Deduction::places_of(ArgumentKind kind) const {
@@ -125,7 +130,9 @@ std::string Deduction::launch_of(const Call& call) const {
 
 std::string Deduction::wrap(const std::string& functions) const {
   return fmt::format(
-      "\n\n{}#line 1 \"the call\"\n{}{}"
+      "\n\n{}#line 1 \"the call\"\n{}"
+      "struct __cupola_struct {{ template <class __T> __device__ operator __T() const {{ return "
+      "*(__T*)this; }} }};\n{}"
       "extern \"C\" __global__ void __cupola_call(void* __p) {{ __cupola_try0<>(__p, 0); }}\n}}\n",
       includes_for(functions), open_own_namespace(code_), functions);
 }
@@ -152,7 +159,7 @@ const Signature* Deduction::answer_in(const ObjectCode& ptx) const {
   const std::size_t start = body.rfind("\n{", mark);
   body = body.substr(start, body.find("\n}\n", mark) - start);
   const auto found = std::ranges::find_if(ptx.signatures(), [&](const Signature& each) {
-    return find_word(body, each.symbol) != body.npos;
+    return find_word(body, each.symbol) != body.npos && each.symbol.find(kAnyStruct) == body.npos;
   });
   return found == ptx.signatures().end() ? nullptr : &*found;
 }
@@ -165,7 +172,7 @@ void Deduction::require_known_pointees(const ObjectCode& ptx, const Signature& c
     const Parameter& to = chosen.parameters[i];
     const bool is_memory = to.kind == Parameter::Kind::Pointer || to.kind == Parameter::Kind::View;
     if (!is_memory || types_[i].kind == ArgumentKind::Memory ||
-        types_[i].kind == ArgumentKind::Untyped)
+        types_[i].kind == ArgumentKind::Untyped || types_[i].kind == ArgumentKind::Struct)
       continue;
     for (const std::size_t number : places_of(ArgumentKind::PlainNumber)) {
       if (call[number].empty() || types_[number].dtype != to.dtype) continue;

@@ -19,7 +19,7 @@ namespace cupola::detail {
 
 /// All that deduction goes by of one argument.
 struct ArgumentType {
-  enum class Kind : std::uint8_t { Untyped, UntypedMemory, Memory, Number, PlainNumber };
+  enum class Kind : std::uint8_t { Untyped, UntypedMemory, Memory, Number, PlainNumber, Struct };
 
   static ArgumentType of(const Argument& argument) {
     using From = Argument::Kind;
@@ -42,8 +42,8 @@ struct ArgumentType {
       }
       case From::AnyFloat:
       case From::AnyComplex: return {Kind::PlainNumber, dtype};
+      case From::Bytes: return {Kind::Struct};
       case From::Resource:
-      case From::Bytes:
       case From::Tuple: break;
     }
     return {};

@@ -29,6 +29,7 @@ struct FunctionState {
     std::unique_ptr<const Choice> older;
   };
 
+  FunctionState(ModuleState& owner, std::string_view own_name) : module(owner), name(own_name) {}
   ~FunctionState() { delete newest.load(); }
 
   const Kernel* find(Arguments arguments, int device) const {
@@ -122,9 +123,9 @@ Module::Module(Program program, ModuleOptions options)
 Module::Module(std::string source, ModuleOptions options)
     : Module(Program{std::move(source)}, std::move(options)) {}
 
-Module::Module(ObjectCode code) : Handle(std::make_shared<detail::ModuleState>()) {
+Module::Module(const ObjectCode& code) : Handle(std::make_shared<detail::ModuleState>()) {
   code.signatures();  // Damaged code is refused now.
-  state_->builds.try_emplace("", std::move(code));
+  state_->builds.try_emplace("", code);
 }
 
 Module Module::from_file(const std::filesystem::path& path, ModuleOptions options) {
@@ -145,7 +146,7 @@ Function Module::operator[](std::string_view name) const {
   detail::ModuleState& state = state_of(*this);
   const std::lock_guard lock{state.mutex};
   auto& function = state.functions[std::string{name}];
-  if (!function) function.reset(new detail::FunctionState{state, std::string{name}});
+  if (!function) function = std::make_unique<detail::FunctionState>(state, name);
   return detail::Access::wrap<Function>(
       std::shared_ptr<detail::FunctionState>{state_, function.get()});
 }

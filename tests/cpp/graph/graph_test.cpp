@@ -227,7 +227,8 @@ TEST_F(Graphs, APitchedCopyAndAProgrammaticEdgeSurviveAFile) {
 
   const GraphDefinition graph;
   const GraphNode first = graph.add(first_column).launch({}, kernel("nothing"));
-  const GraphNode second = first.launch({.programmatic_stream_serialization = true}, kernel("nothing"));
+  const GraphNode second =
+      first.launch({.programmatic_stream_serialization = true}, kernel("nothing"));
   second.memcpy(graph.input_buffer("x", 4), column.slice(4, 4), 4);
   EXPECT_EQ(graph.edge_kind(first, second), EdgeKind::Programmatic);
   EXPECT_EQ(result_of(deserialize_graph(graph.serialize()).instantiate(), {{"x", value}}), 3);

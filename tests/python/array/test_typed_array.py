@@ -49,6 +49,8 @@ def test_what_is_no_plain_memory_is_refused(device):
         cc.Array.from_host([object()])
     with pytest.raises(ValueError, match="big-endian"):
         cc.Array(1, ">f4")
+    with pytest.raises(TypeError, match="to_host"):
+        np.asarray(cc.Array(1, "f4"))
     with pytest.raises(ValueError, match="negative"):
         cc.Array(-1, "f4")
 
@@ -57,7 +59,8 @@ def test_ordering_needs_no_current_context(device, python):
     script = """
         import cupola as cc
         array = cc.Array(1, "int32")
-        cc.Module("__global__ void k(int* x) { *x = 7; }").k[1, 1, cc.Device().create_stream()](array)
+        ops = cc.Module("__global__ void k(int* x) { *x = 7; }")
+        ops.k[1, 1, cc.Device().create_stream()](array)
         print(array.to_host())
     """
     assert python(script) == "[7]\n"

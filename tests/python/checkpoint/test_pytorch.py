@@ -37,8 +37,8 @@ def test_a_model_gives_the_same_output_after_parking(python):
     compare(resource, *new_model())
     try:
         torch.empty(1 << 40, dtype=torch.uint8, device="cuda")
-    except RuntimeError as error:
-        print("OUT_OF_MEMORY" in str(error))
+    except torch.OutOfMemoryError:
+        print(True)
     """
     assert python(MODEL + script, timeout=60).split() == ["True"] * 4
 

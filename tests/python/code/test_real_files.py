@@ -68,8 +68,10 @@ def test_the_standard_headers_work_together(stream):
     source += """using namespace std;
     __global__ void k(int32_t* out) {
       static_assert(is_same_v<std::uint64_t, ::uint64_t> && numeric_limits<int>::max() == INT_MAX);
-      static_assert(FLT_MAX == numeric_limits<float>::max() && FLT_MIN == numeric_limits<float>::min());
-      static_assert(DBL_MAX == numeric_limits<double>::max() && DBL_MIN == numeric_limits<double>::min());
+      static_assert(FLT_MAX == numeric_limits<float>::max());
+      static_assert(FLT_MIN == numeric_limits<float>::min());
+      static_assert(DBL_MAX == numeric_limits<double>::max());
+      static_assert(DBL_MIN == numeric_limits<double>::min());
       static_assert(FLT_EPSILON == 0x1p-23 && DBL_EPSILON == 0x1p-52 && FLT_TRUE_MIN == 0x1p-149);
       assert(FLT_MAX > M_PI && INFINITY > 0);
       std::array<std::size_t, 2> pair{3, 4};
@@ -94,7 +96,8 @@ def test_names_that_nvcc_gives_every_file_need_no_include(stream):
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_a_users_header_hides_a_standard_one(stream, tmp_path, compiler):
     (tmp_path / "numbers").write_text("#define MINE 5")
-    source = '#include <numbers>\n#include "gen/text.h"\n__global__ void k(int* o) { *o = MINE + TEXT * A; }'
+    source = '#include <numbers>\n#include "gen/text.h"\n'
+    source += "__global__ void k(int* o) { *o = MINE + TEXT * A; }"
     options = {"include_path": tmp_path, "headers": {"gen/text.h": "#define TEXT 10"}}
     assert result_of(stream, source, compiler=compiler, extra_flags=["-DA=2"], **options) == 25
 
@@ -138,7 +141,9 @@ KERNEL(int)
 #if 0
 extern "C" __global__ void plain(int* x) {}
 #else
-namespace ns { extern "C" __global__ void __launch_bounds__(32) plain(const real* __restrict__ x, INDEX i) {} }
+namespace ns {
+extern "C" __global__ void __launch_bounds__(32) plain(const real* __restrict__ x, INDEX i) {}
+}
 #endif
 template <class T> __global__ void dependent(T* x, typename Wider<T>::type a) {}
 template __global__ void dependent<real>(real*, double);
@@ -210,7 +215,9 @@ def test_a_path_is_read_when_it_is_given(tmp_path):
 @pytest.mark.hardware("the offsets are the real driver's")
 def test_a_parameter_that_is_aligned_to_64_bytes(stream):
     source = """struct __align__(64) Map { int words[32]; };
-    __global__ void k(int* out, const __grid_constant__ Map map, int last) { *out = map.words[1] + last; }"""
+    __global__ void k(int* out, const __grid_constant__ Map map, int last) {
+      *out = map.words[1] + last;
+    }"""
     out = upload(stream, [0])
     kernel = cc.Program(source, "c++").compile("cubin").get_kernel("k")
     graph = cc.graph.GraphDefinition()

@@ -17,7 +17,9 @@ import cupola as cc
 from helpers import cupola, eventually
 
 # Keeps NVRTC's front end busy for minutes.
-ENDLESS = """template <int n, long m> struct T { static const long v = T<n - 1, 2 * m>::v + T<n - 1, 2 * m + 1>::v; };
+ENDLESS = """template <int n, long m> struct T {
+  static const long v = T<n - 1, 2 * m>::v + T<n - 1, 2 * m + 1>::v;
+};
 template <long m> struct T<0, m> { static const long v = 1; };
 __global__ void k(long* o) { *o = T<22, 1>::v; }"""
 HEAVY = "#include <type_traits>\n"
@@ -169,7 +171,11 @@ def test_a_batch_runs_on_a_dask_cluster():
 
 
 def test_a_single_compile_leaves_a_header_for_later_processes(folder, python):
-    script = f"import cupola as cc; print(cc.Program({HEAVY + 'int __device__ a = %s;'!r} % sys.argv[1], 'c++', dict(arch='90')).compile('ptx').code)"
+    script = f"""
+        import cupola as cc
+        source = {HEAVY!r} + "__device__ int a = %s;" % sys.argv[1]
+        print(cc.Program(source, "c++", dict(arch="90")).compile("ptx").code)
+    """
     python(script, 1)
     assert eventually(lambda: headers_in(folder), 120)
     (header,) = headers_in(folder)
@@ -211,7 +217,8 @@ def test_a_header_is_never_stale(folder, tmp_path, monkeypatch):
         for name, text in (
             (
                 "outer.h",
-                f'#pragma once\n{HEAVY}#include "inner.h"\n#include <memory.h>\nconstexpr int outer = {state["outer"]} * READ;',
+                f'#pragma once\n{HEAVY}#include "inner.h"\n#include <memory.h>\n'
+                f"constexpr int outer = {state['outer']} * READ;",
             ),
             (
                 "inner.h",
@@ -222,7 +229,8 @@ def test_a_header_is_never_stale(folder, tmp_path, monkeypatch):
             os.utime(tmp_path / name, (0, 0))
         source = program(
             "\n" * state["lines"] + '#include "outer.h"\n#define LATE 2\n#include "outer.h"\n'
-            "__global__ void k(float* o) { int unused; o[0] = inner(o[1]); o[1] = outer; o[2] = UNREAD; o[3] = given; o[4] = __LINE__ * LATE; }",
+            "__global__ void k(float* o) { int unused; o[0] = inner(o[1]); o[1] = outer;"
+            "o[2] = UNREAD; o[3] = given; o[4] = __LINE__ * LATE; }",
             name=str(tmp_path / f"{changed}.cu"),
             headers={"memory.h": f"constexpr int given = {state['in_memory']};"},
             define_macro={"READ": state["read"], "UNREAD": state["unread"]},

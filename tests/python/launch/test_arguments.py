@@ -218,7 +218,8 @@ def bare(cxx_type):
     """Code that gives sizes alone, as a cubin with no PTX in it does."""
     ptx = (
         cc.Program(
-            f'extern "C" __global__ void k(char* out, {cxx_type} x) {{ memcpy(out, &x, sizeof x); }}',
+            f'extern "C" __global__ void k(char* out, {cxx_type} x)'
+            "{ memcpy(out, &x, sizeof x); }",
             "c++",
         )
         .compile("ptx")
@@ -272,7 +273,9 @@ def test_foreign_ptx_is_checked_by_its_parameters(device, data):
 
 
 def test_a_wrong_count_names_what_is_missing(stream, kernels):
-    message = r"saxpy: argument 5 \(unsigned long\) is missing: the kernel takes 5 arguments, 4 were given"
+    message = (
+        r"saxpy: argument 5 \(unsigned long\) is missing: the kernel takes 5 arguments, 4 were"
+    )
     with pytest.raises(TypeError, match=message):
         cc.launch(stream, ONE, kernels["saxpy"], 2.0, None, None, None)
 

@@ -14,11 +14,13 @@ template <class T> __global__ void scale(T* x, T by, size_t n) {
   size_t i = blockIdx.x * size_t{blockDim.x} + threadIdx.x;
   if (i < n) x[i] = x[i] * by;
 }
-template <int kRows, int kColumns, class T> __global__ void area(T* out) { *out = kRows * kColumns; }
+template <int kRows, int kCols, class T> __global__ void area(T* out) { *out = kRows * kCols; }
 template <class S> __global__ void width(int* out, S) { *out = sizeof(S); }
-template <class T> __global__ void gather(T* out, const T* in, const int64_t* at) { *out = in[*at]; }
+template <class T> __global__ void gather(T* out, const T* in, const int64_t* i) { *out = in[*i]; }
 template <class T, class Sum = float> __global__ void sum_width(T* out, Sum) { *out = sizeof(Sum); }
 template <int kCount> __global__ void count(int* out) { *out = kCount; }
+struct Made { int v; __device__ Made(int given) : v(given) {} };
+template <class T> __global__ void made(T* out, Made m) { *out = m.v; }
 __global__ void mark(int* out) { *out = 1; }
 __global__ void mark(float* out) { *out = 2; }
 template <class T> __global__ void mixed(T* out) { *out = 3; }
@@ -83,6 +85,7 @@ def test_an_array_that_cxx_would_refuse_does_not_stop_deduction(ops):
         ("mixed", "float32", (), 3),
         ("twice", "int32", (), 5),
         ("twice", "int32", (8,), 8),
+        ("made", "int32", (np.int32(9).tobytes(),), 9),
         ("inner", "int32", (), 6),
         ("hidden", "int32", (), 7),
     ],
@@ -114,6 +117,10 @@ def test_a_template_that_stays_open_says_how_to_name_it(ops):
 def test_mistakes_in_the_call(ops):
     with pytest.raises(AttributeError, match=r"no kernel named 'scael'.*place"):
         _ = ops.scael
+    with pytest.raises(ValueError, match=r"use cupola\.load"):
+        cc.Module("ops.cu")
+    with pytest.raises(TypeError, match="no kernel of this name takes"):
+        first(ops.width, "int32", b"a struct")
     with pytest.raises(KeyError):
         ops["scael<float>"]
     with pytest.raises(TypeError, match="needs the shape"):
@@ -259,7 +266,9 @@ template <class T> __global__ void copy(T* out, Matrix<const T> in) {
   for (int r = 0; r < in.extent(0); ++r) for (int c = 0; c < in.extent(1); ++c) *out++ = in(r, c);
 }
 template <class T> __global__ void last(span<T> out, span<const T> in) { out[0] = in.back(); }
-__global__ void dense(int* out, mdspan<int, extents<short, dynamic_extent, 4>> in) { *out = in(2, 1) + 100 * in.extent(0); }
+__global__ void dense(int* out, mdspan<int, extents<short, dynamic_extent, 4>> in) {
+  *out = in(2, 1) + 100 * in.extent(0);
+}
 __global__ void pairs(int* out, span<int2> in) { *out = in.size(); }
 """
 

@@ -1,4 +1,4 @@
-"""What the tuner checks, restores, reports and remembers. Which variant wins is the device's affair."""
+"""What the tuner checks, restores, reports and remembers."""
 
 import json
 from xml.etree import ElementTree

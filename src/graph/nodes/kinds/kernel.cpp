@@ -117,6 +117,26 @@ LaunchConfig read_config(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS& native
   return config;
 }
 
+/// They are given one by one, or as one block among the `extra` options.
+std::vector<std::byte> read_arguments(const CUDA_KERNEL_NODE_PARAMS& native,
+                                      const std::vector<Parameter>& parameters) {
+  if (parameters.empty()) return {};
+  std::vector<std::byte> block(parameters.back().offset + parameters.back().size);
+  for (std::size_t i = 0; native.kernelParams && i < parameters.size(); ++i)
+    std::memcpy(&block[parameters[i].offset], native.kernelParams[i], parameters[i].size);
+  if (native.kernelParams) return block;
+
+  const void* start = nullptr;
+  std::size_t size = 0;
+  for (void** option = native.extra; option && *option != CU_LAUNCH_PARAM_END; option += 2) {
+    if (*option == CU_LAUNCH_PARAM_BUFFER_POINTER) start = option[1];
+    if (*option == CU_LAUNCH_PARAM_BUFFER_SIZE) size = *static_cast<const std::size_t*>(option[1]);
+  }
+  if (!start) throw NotImplementedError("the driver does not give this node's arguments");
+  std::memcpy(block.data(), start, std::min(size, block.size()));
+  return block;
+}
+
 std::string dims_text(Dim3 size) {
   if (size.z > 1) return fmt::format("{}x{}x{}", size.x, size.y, size.z);
   return size.y > 1 ? fmt::format("{}x{}", size.x, size.y) : std::to_string(size.x);
@@ -138,9 +158,6 @@ class KernelKind final : public KindOf<node::Kernel> {
   }
 
   void prepare(KernelCall& call, const ContextState& context) const override {
-    if (call.kernel().is_closed()) {
-      throw NotImplementedError("the driver does not say which kernel this node runs");
-    }
     LaunchConfig& config = call.config;
     if (!has_attributes(config)) return;
     for_each_attribute(
@@ -181,7 +198,7 @@ class KernelKind final : public KindOf<node::Kernel> {
     try {
       set_kernel(node, old.config, config, described);
     } catch (const Error&) {
-      if (!first_different_attribute(old.config, config).empty() && !old.kernel().is_closed()) {
+      if (!first_different_attribute(old.config, config).empty()) {
         NativeParams before{from, described.context};
         set_kernel(node, config, old.config, before);
       }
@@ -193,16 +210,8 @@ class KernelKind final : public KindOf<node::Kernel> {
   NodeParams from_driver(CUgraphNode node, const ContextPointer&) const override {
     CUDA_KERNEL_NODE_PARAMS native{};
     driver().cuGraphKernelNodeGetParams(node, &native);
-    Kernel kernel = closed<Kernel, KernelState>();
-    std::vector<std::byte> block;
-    if (native.kern && native.kernelParams) {
-      kernel = Kernel::borrow(native.kern);
-      void** argument = native.kernelParams;
-      for (const Parameter& parameter : kernel.signature().parameters) {
-        block.resize(parameter.offset + parameter.size);
-        std::memcpy(&block[parameter.offset], *argument++, parameter.size);
-      }
-    }
+    const Kernel kernel = kernel_of_node(native.kern, native.func);
+    std::vector<std::byte> block = read_arguments(native, kernel.signature().parameters);
     return Access::assemble<KernelCall>(read_config(node, native), kernel, std::move(block),
                                         std::vector<KernelCall::Reference>{}, true);
   }

@@ -28,7 +28,7 @@ std::string_view advice_on(CUresult status) {
 }
 
 template <class Function, class Argument>
-void take_step(Function detail::Driver::* step, int pid, Argument argument) {
+void ask_driver(Function detail::Driver::* step, int pid, Argument argument) {
   const detail::Driver& cuda = detail::checkpoint_driver();
   const Function& function = cuda.*step;
   if (cuda.version < kFirstDriverWithCheckpoints || !function.pointer) {
@@ -84,7 +84,7 @@ Process::Process(int pid) : pid_(pid) {
 
 State Process::state() const {
   CUprocessState state{};
-  take_step(&Driver::cuCheckpointProcessGetState, pid_, &state);
+  ask_driver(&Driver::cuCheckpointProcessGetState, pid_, &state);
   switch (state) {
     case CU_PROCESS_STATE_RUNNING: return State::Running;
     case CU_PROCESS_STATE_LOCKED: return State::Locked;
@@ -96,7 +96,7 @@ State Process::state() const {
 
 int Process::restore_thread_id() const {
   int thread = 0;
-  take_step(&Driver::cuCheckpointProcessGetRestoreThreadId, pid_, &thread);
+  ask_driver(&Driver::cuCheckpointProcessGetRestoreThreadId, pid_, &thread);
   return thread;
 }
 
@@ -106,11 +106,11 @@ void Process::lock(std::chrono::milliseconds timeout) const {
   }
   CUcheckpointLockArgs arguments{};
   arguments.timeoutMs = timeout.count();
-  take_step(&Driver::cuCheckpointProcessLock, pid_, &arguments);
+  ask_driver(&Driver::cuCheckpointProcessLock, pid_, &arguments);
 }
 
 void Process::checkpoint() const {
-  take_step(&Driver::cuCheckpointProcessCheckpoint, pid_, nullptr);
+  ask_driver(&Driver::cuCheckpointProcessCheckpoint, pid_, nullptr);
 }
 
 void Process::restore(const GpuMapping& mapping) const {
@@ -121,10 +121,10 @@ void Process::restore(const GpuMapping& mapping) const {
   CUcheckpointRestoreArgs arguments{};
   arguments.gpuPairs = pairs.data();
   arguments.gpuPairsCount = pairs.size();
-  take_step(&Driver::cuCheckpointProcessRestore, pid_, pairs.empty() ? nullptr : &arguments);
+  ask_driver(&Driver::cuCheckpointProcessRestore, pid_, pairs.empty() ? nullptr : &arguments);
 }
 
-void Process::unlock() const { take_step(&Driver::cuCheckpointProcessUnlock, pid_, nullptr); }
+void Process::unlock() const { ask_driver(&Driver::cuCheckpointProcessUnlock, pid_, nullptr); }
 
 LockGuard::LockGuard(Process process, std::chrono::milliseconds timeout) : process_(process) {
   process_.lock(timeout);

@@ -15,9 +15,9 @@
 namespace cupola::detail {
 namespace {
 
-class WorkerPool {
+class ThreadPool {
  public:
-  WorkerPool() {
+  ThreadPool() {
     constexpr int kThreads = 4;
     for (int i = 0; i < kThreads; ++i) start_background_thread("cupola-worker", [this] { work(); });
   }
@@ -99,11 +99,11 @@ void start_background_thread(const char* name, std::function<void()> body) {
 }
 
 void run_on_worker(const void* lane, std::function<void()> task) {
-  immortal<WorkerPool>().submit(lane, std::move(task));
+  immortal<ThreadPool>().submit(lane, std::move(task));
 }
 
 std::size_t wait_for_workers(std::chrono::milliseconds patience) {
-  return immortal<WorkerPool>().wait(patience);
+  return immortal<ThreadPool>().wait(patience);
 }
 
 }  // namespace cupola::detail

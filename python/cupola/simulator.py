@@ -15,7 +15,7 @@ def enable() -> None:
     # os.environ is a copy, which callers often build a child's environment from.
     getenv = ctypes.CDLL(None).getenv
     getenv.restype = ctypes.c_char_p
-    for name in (b"LD_LIBRARY_PATH", b"CUPOLA_EMBED_PTX"):
+    for name in (b"LD_LIBRARY_PATH", b"LD_AUDIT", b"NVCC_APPEND_FLAGS", b"CUPOLA_EMBED_PTX"):
         os.environb[name] = getenv(name)
     os.environ.pop("CUPOLA_DRIVER", None)
 

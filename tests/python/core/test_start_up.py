@@ -93,10 +93,12 @@ def test_a_compiler_without_its_builtins_is_reported(tmp_path):
 
 
 def test_the_simulator_can_be_enabled_in_process_and_children_follow(python):
-    env = {k: v for k, v in os.environ.items() if k not in ("LD_LIBRARY_PATH", "CUPOLA_EMBED_PTX")}
+    settings = {"LD_LIBRARY_PATH", "LD_AUDIT", "NVCC_APPEND_FLAGS", "CUPOLA_EMBED_PTX"}
+    env = {k: v for k, v in os.environ.items() if k not in settings}
     script = """
         import os, subprocess, cupola as cc
         cc.simulator.enable()
+        assert set(sys.argv[1:]) <= os.environ.keys()
         from helpers import ONE, download, shared_kernel, upload
         stream = cc.Device(1).create_stream()
         value = upload(stream, [1])
@@ -105,7 +107,7 @@ def test_the_simulator_can_be_enabled_in_process_and_children_follow(python):
         child = "import cupola; print(cupola.Device().name)"
         subprocess.run([sys.executable, "-c", child], env=dict(os.environ))
     """
-    assert python(script, env=env) == "[3] True\nCupola Simulated GPU\n"
+    assert python(script, *settings, env=env) == "[3] True\nCupola Simulated GPU\n"
 
 
 @pytest.mark.hardware("another driver must be loaded first")

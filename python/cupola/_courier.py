@@ -36,6 +36,8 @@ _Leases = dict[bytes, object]
 
 
 class _Offer:
+    """An object that was pickled, and is kept alive until each of its pickles has been read."""
+
     def __init__(self, thing: object) -> None:
         self.key = id(thing).to_bytes(8, "little") + os.urandom(16)
         self.thing = weakref.ref(thing)
@@ -46,7 +48,7 @@ class _Offer:
         self.had_relatives = False
 
     def has_expired(self) -> bool:
-        """With no relative left: a closed object's receiver has died, or the grace has passed."""
+        """Whether to drop an unread pickle's object, given that no parent or child is left."""
         is_orphaned = self.had_relatives and getattr(self.original, "is_closed", False)
         return is_orphaned or self.expiry <= time.monotonic()
 
@@ -57,7 +59,7 @@ def _has_relatives() -> bool:
         return False
     from multiprocessing import connection, process
 
-    # active_children() would reap them, under the feet of a thread that is joining one.
+    # active_children() would reap them, which would break a thread that is joining one.
     for relative in (process.parent_process(), *vars(process)["_children"].copy()):
         with suppress(ValueError, OSError):  # It has been closed.
             if relative and not connection.wait([relative.sentinel], 0):
@@ -66,6 +68,8 @@ def _has_relatives() -> bool:
 
 
 class _Courier:
+    """The sender's socket, and the thread that answers on it."""
+
     def __init__(self) -> None:
         self.address = f"\0cupola-{os.getpid()}-{os.urandom(12).hex()}"
         self.offers: dict[bytes, _Offer] = {}
@@ -247,7 +251,7 @@ def _not_found(what: str) -> RuntimeError:
 
 
 def address() -> str:
-    """Where this process answers. The key of a registered pool is the bytes of its uuid."""
+    """Return this process's socket address. There, a registered pool's key is its uuid."""
     return _running_courier().address
 
 
@@ -275,7 +279,7 @@ def mark_read(sender: str, key: bytes) -> None:
 
 
 def lease_offer(sender: str, key: bytes, what: str) -> Lease:
-    """Keep what the sender has on offer."""
+    """Keep alive, in the sender, the object that was offered under `key`."""
     try:
         return Lease(_line_to(sender), _LEASE_OFFER, key)
     except ConnectionError:

@@ -5,11 +5,11 @@ class CUDAError(Exception):
     """A call of the driver, the compiler or the linker failed."""
 
     code: int = 0
-    """The status that it returned, such as a CUresult."""
+    """The status that the call returned, such as a CUresult."""
     call: str = ""
     """The function that failed."""
     log: str = ""
-    """What it said about the failure. The message holds this too."""
+    """The driver's or the compiler's log of the failure. The message holds this too."""
 
 
 class NVRTCError(CUDAError):

@@ -1,4 +1,4 @@
-"""What host callbacks need of ctypes."""
+"""Host callbacks that are given as ctypes function pointers."""
 
 import ctypes
 from typing import Any

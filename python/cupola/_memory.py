@@ -15,7 +15,7 @@ class MemoryResource(metaclass=ABCMeta):  # noqa: B024 - a subclass defines only
         raise self._lacks("allocate")
 
     def deallocate(self, ptr: int, size: int, *, stream: Stream) -> None:
-        """Free the memory of such a Buffer, once its last reference has gone."""
+        """Free the memory of a Buffer from allocate(). Called when its last reference goes."""
         raise self._lacks("deallocate")
 
     @property
@@ -30,7 +30,7 @@ class MemoryResource(metaclass=ABCMeta):  # noqa: B024 - a subclass defines only
 
     @property
     def is_managed(self) -> bool:
-        """Whether its memory migrates by itself."""
+        """Whether its memory is managed, and so migrates to the processor that uses it."""
         return False
 
     @property
@@ -48,7 +48,7 @@ _hosts: dict[tuple[int | None, bool], Host] = {}
 
 
 class Host:
-    """The host's memory, as a place for managed memory to be: any of it, or one NUMA node's.
+    """The host as a location for managed memory: any NUMA node, or a particular one.
 
     As with Device, there is one object for each place.
     """
@@ -68,17 +68,17 @@ class Host:
 
     @classmethod
     def numa_current(cls) -> Host:
-        """The node nearest to whichever thread uses it."""
+        """Return the Host that means the NUMA node nearest to the calling thread."""
         return cls(is_numa_current=True)
 
     @property
     def numa_id(self) -> int | None:
-        """The node's number, if it names one."""
+        """The NUMA node's number, or None if no particular node is meant."""
         return self._place[0]
 
     @property
     def is_numa_current(self) -> bool:
-        """Whether it is `numa_current()`."""
+        """Whether this is `Host.numa_current()`."""
         return self._place[1]
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:

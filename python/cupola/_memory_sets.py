@@ -1,4 +1,4 @@
-"""Sets whose members the driver keeps. Changing one tells it; operators give plain sets."""
+"""Live sets of driver state. A change goes to the driver; operators such as | give plain sets."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class _DriverSet(MutableSet[_Member]):
 
 
 class AccessedBySetProxy(_DriverSet[Device | Host]):
-    """A ManagedBuffer's `accessed_by`."""
+    """The processors that keep a ManagedBuffer mapped: its `accessed_by`, as a live set."""
 
     def __init__(self, buffer: ManagedBuffer) -> None:
         self._buffer: Any = buffer
@@ -81,24 +81,24 @@ class PeerAccessibleBySetProxy(_DriverSet[Device]):
         return isinstance(value, Device | int) and _ordinals([value]) <= _ordinals(self)
 
     def discard(self, value: object) -> None:
-        """Take access from a peer, if it has it."""
+        """Revoke a peer's access, if it has any."""
         if value in self:
             self.difference_update([value])
 
     def update(self, *others: Iterable[Device | int]) -> None:
-        """Give access to all of these."""
+        """Give access to all of these devices."""
         self._write(_ordinals(self, *others))
 
     def difference_update(self, *others: Iterable[object]) -> None:
-        """Take access from all of these."""
+        """Revoke the access of all of these devices."""
         self._write(_ordinals(self) - _ordinals(*others))
 
     def intersection_update(self, *others: Iterable[object]) -> None:
-        """Take access from the peers that are not in each of these."""
+        """Leave access only to the peers that are in every one of `others`."""
         self._write(_ordinals(self).intersection(*map(_ordinals, others)))
 
     def symmetric_difference_update(self, other: Iterable[Device | int]) -> None:
-        """Take access from those of these that have it, and give it to the rest."""
+        """Toggle the access of each device in `other`."""
         self._write(_ordinals(self) ^ _ordinals(other))
 
     def __iand__(self, other: Iterable[object]) -> Any:  # type: ignore[misc]

@@ -32,7 +32,7 @@ _Class = TypeVar("_Class", bound=type)
 
 @dataclass
 class StreamOptions:
-    """How to make a stream. A lower `priority` runs first."""
+    """How to make a stream. A lower number for `priority` means a higher priority."""
 
     nonblocking: bool = True
     priority: int | None = None
@@ -49,7 +49,7 @@ class EventOptions:
 
 @dataclass
 class ContextOptions:
-    """How to make a green context: of SMs from one split, and perhaps of work queues."""
+    """How to make a green context: from SMs of one split, and optionally from work queues."""
 
     resources: Sequence[_core.SMResource | _core.WorkqueueResource]
 
@@ -58,8 +58,8 @@ class ContextOptions:
 class SMResourceOptions:
     """How to split SMs: a `count` for one group, or one for each. None asks for the smallest.
 
-    Counts are rounded up so that large clusters fit. A `coscheduled_sm_count` of 2, or `backfill`,
-    gives that up for finer groups.
+    Counts are rounded up so that large clusters fit. For finer groups, which may not hold such
+    clusters, set `coscheduled_sm_count` to 2, or set `backfill`.
     """
 
     count: int | Sequence[int] | None = None
@@ -168,7 +168,9 @@ class GraphCompleteOptions:
 
 @dataclass
 class GraphDebugPrintOptions:
-    """What the driver adds to its DOT output. The fields are in the order of its flags' bits."""
+    """What the driver adds to the output of `debug_dot_print`."""
+
+    # In the order of the bits of CUgraphDebugDot_flags.
 
     verbose: bool = False
     runtime_types: bool = False

@@ -32,7 +32,7 @@ class MemoryUsage(NamedTuple):
 
 
 class KernelResources(NamedTuple):
-    """What a kernel's machine code takes: registers and stack for a thread, shared for a block."""
+    """A kernel's registers and stack per thread, its spills, and its shared memory per block."""
 
     registers: int
     stack_bytes: int

@@ -1,4 +1,4 @@
-"""How objects with a handle print, which is as in ``cuda.core``. It never raises."""
+"""The repr of objects that have a handle, in ``cuda.core``'s format. It never raises."""
 
 from typing import Any
 

@@ -25,7 +25,7 @@ from cupola._core import (
 _Pool = DeviceMemoryResource | PinnedMemoryResource
 _Reduction = tuple[Callable[..., object], tuple[object, ...]]
 
-# Who exported each mapped pool: unlike a process that passes it on, that one has to keep it open.
+# The address of each mapped pool's exporter. It keeps the pool open; one that forwards it need not.
 _exporters: dict[UUID, str] = {}
 
 
@@ -197,7 +197,7 @@ def _rebuild_pool_buffer(
 def _rebuild_virtual_buffer(
     device: str | None, peers: list[str], access: dict[str, object], *chunks: Any
 ) -> Buffer:
-    """It gets the access that it has in its exporter, for those devices that are visible here."""
+    """Map the buffer with the exporter's access rights, for the devices that are visible here."""
     config = {
         "location_type": "device" if device else "host_numa",
         "numa_id": None if device else max(Device().properties.host_numa_id, 0),

@@ -20,7 +20,7 @@ def _member(kind: type[_Enum], name: str, value: object) -> _Enum:
 
 
 def _dtype_name(value: Any) -> object:
-    """The name of NumPy's dtype for it. What is no dtype comes back as it is."""
+    """Return the name of `value` as a NumPy dtype, or `value` itself if it is not one."""
     if isinstance(value, str):
         return value
     import numpy
@@ -48,7 +48,7 @@ def _check_array(options: OpaqueArrayOptions | MipmappedArrayOptions) -> None:
 
 @dataclass
 class OpaqueArrayOptions:
-    """How to make an array. `shape` starts with the width, and `format` may be a NumPy dtype.
+    """How to make an OpaqueArray. `shape` starts with the width; `format` may be a NumPy dtype.
 
     A surface needs `is_surface_load_store`. `num_layers` makes a stack of 1D or 2D arrays.
     """
@@ -65,7 +65,7 @@ class OpaqueArrayOptions:
 
 @dataclass
 class MipmappedArrayOptions:
-    """The same for level 0 of `num_levels`."""
+    """How to make a mipmapped array. `shape` is that of level 0, and starts with the width."""
 
     shape: Sequence[int]
     format: ArrayFormatType | str | Any
@@ -82,7 +82,7 @@ class MipmappedArrayOptions:
 
 @dataclass
 class TextureObjectOptions:
-    """How to sample. `address_mode` is one for all axes, or a tuple that starts with x.
+    """How a texture is sampled. `address_mode` is one for all axes, or a tuple (x, y, z).
 
     "wrap" and "mirror" need `normalized_coords`. Levels past `max_mipmap_level_clamp` are not used.
     """
@@ -110,7 +110,7 @@ class TextureObjectOptions:
 
 
 class TensorMapDataType(IntEnum):
-    """What a tensor's elements are."""
+    """The element type of a tensor map."""
 
     UINT8 = 0
     UINT16 = 1
@@ -161,7 +161,7 @@ class TensorMapOOBFill(IntEnum):
 
 
 class TensorMapIm2ColWideMode(IntEnum):
-    """How many pixels a wide im2col copy takes: as it is told, or 128."""
+    """How many pixels a wide im2col copy takes: `pixels_per_column` (W), or 128 (W128)."""
 
     W = 0
     W128 = 1

@@ -33,5 +33,5 @@ async def wait(completion: Completion, timeout: float | None) -> None:
 
 
 async def wait_in_place(waitable: Stream | Event, timeout: float | None) -> None:
-    """For an exit handler, by whose time the library's threads have stopped."""
+    """Block instead. In an exit handler, the threads that would wake the loop have stopped."""
     waitable.sync(timeout)

@@ -16,7 +16,7 @@ else:
 
 @runtime_checkable
 class IsStreamType(Protocol):
-    """Any library's stream."""
+    """A stream of any library: an object with `__cuda_stream__`."""
 
     def __cuda_stream__(self) -> tuple[int, int]:
         """Return the protocol's version, 0, and the CUstream as an integer."""
@@ -45,7 +45,7 @@ class ArrayFormatType(_StrEnum):
 
 
 class AddressModeType(_StrEnum):
-    """What a coordinate outside a texture reads."""
+    """How a texture treats a coordinate that is out of range."""
 
     WRAP = "wrap"
     CLAMP = "clamp"
@@ -83,7 +83,7 @@ class SourceCodeType(_StrEnum):
 
 
 class ObjectCodeFormatType(_StrEnum):
-    """What an ObjectCode holds."""
+    """The format of an ObjectCode."""
 
     PTX = "ptx"
     CUBIN = "cubin"
@@ -94,7 +94,7 @@ class ObjectCodeFormatType(_StrEnum):
 
 
 class CompilerBackendType(_StrEnum):
-    """What compiles a Program."""
+    """The library that compiles a Program."""
 
     NVRTC = "NVRTC"
     NVVM = "NVVM"
@@ -103,7 +103,7 @@ class CompilerBackendType(_StrEnum):
 
 
 class PCHStatusType(_StrEnum):
-    """What became of a precompiled header."""
+    """Whether a compile with the `create_pch` or `pch` option made its precompiled header."""
 
     CREATED = "created"
     NOT_ATTEMPTED = "not_attempted"
@@ -135,7 +135,7 @@ class ManagedMemoryLocationType(_StrEnum):
 
 
 class VirtualMemoryHandleType(_StrEnum):
-    """What virtual memory can be exported as. Cupola shares buffers by POSIX_FD only."""
+    """The kind of handle by which virtual memory is shared: on Linux, POSIX_FD or FABRIC."""
 
     POSIX_FD = "posix_fd"
     WIN32_KMT = "win32_kmt"
@@ -166,14 +166,14 @@ class VirtualMemoryAccessType(_StrEnum):
 
 
 class VirtualMemoryAllocationType(_StrEnum):
-    """Whether virtual memory stays in its place."""
+    """Whether virtual memory is pinned to its location, or managed and free to migrate."""
 
     PINNED = "pinned"
     MANAGED = "managed"
 
 
 class MemcpySrcAccessOrder(_StrEnum):
-    """When a copy may read its source: in the stream's order, before the call returns, or ever."""
+    """When a copy may read its source: in stream order, before the call returns, or at any time."""
 
     STREAM = "stream"
     DURING_API_CALL = "during_api_call"

@@ -15,7 +15,7 @@ class Target(NamedTuple):
     pid: int
     name: str
     state: str
-    """One of the driver's four, or "exited", "no-cuda" or "unreachable"."""
+    """As in Process.state, or else "exited", "no-cuda" or "unreachable"."""
     footprint: dict[str, int]
     """Bytes by GPU UUID: what it holds or, once checkpointed, gave up. Empty if not known."""
     remark: str
@@ -26,7 +26,7 @@ class JobError(CUDAError):
     """A job was not suspended or resumed. Its ``__cause__`` is what stopped the work."""
 
     targets: list[Target]
-    """Where each process was left."""
+    """The state in which each process was left."""
 
 
 Pids = int | Iterable[int]
@@ -92,7 +92,7 @@ def suspend(
     A process that shares GPU memory could not be restored, and is refused unless `force` is set.
 
     On a failure or Ctrl-C, every process is brought back to running as far as the driver allows,
-    and the JobError or KeyboardInterrupt has `targets`. It may be repeated.
+    and the JobError or KeyboardInterrupt has `targets`. Calling it again is safe.
     """
     options = _options(timeout, transfer_timeout, tree, progress, force)
     return _targets_or_raise(_core.suspend_job(_pids(pids), options))
@@ -120,7 +120,7 @@ def resume(
 
 
 def status(pids: Pids, *, tree: bool = False, timeout: float = 30) -> list[Target]:
-    """Report on processes, changing nothing. One that is gone or silent is reported as such."""
+    """Report on processes, changing nothing. One that has ended or hangs does not raise."""
     return _targets_or_raise(_core.job_status(_pids(pids), _options(timeout, tree=tree)))
 
 

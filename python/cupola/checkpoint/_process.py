@@ -54,7 +54,7 @@ class Process:
 
     @property
     def pid(self) -> int:
-        """The process that it acts on."""
+        """The id of the process."""
         return self._pid
 
     @property
@@ -68,7 +68,7 @@ class Process:
         return self._steps.restore_thread_id()
 
     def lock(self, timeout_ms: int = 0) -> None:
-        """Block its later CUDA calls and wait for its work, by default without limit."""
+        """Block its later CUDA calls, and wait for its queued work. 0 is no time limit."""
         if not isinstance(timeout_ms, int) or isinstance(timeout_ms, bool):
             raise TypeError(f"timeout_ms must be an int, got {type(timeout_ms).__name__}")
         if not 0 <= timeout_ms < 2**32:
@@ -80,9 +80,9 @@ class Process:
         self._steps.checkpoint()
 
     def restore(self, gpu_mapping: GpuMapping | None = None) -> None:
-        """Bring it back, locked. A mapping from old to new UUIDs must name every GPU."""
+        """Restore its GPU state, still locked. A map from old to new UUIDs must name every GPU."""
         self._steps.restore(uuid_pairs(gpu_mapping))
 
     def unlock(self) -> None:
-        """Let its CUDA calls go on."""
+        """Unblock the process's CUDA calls."""
         self._steps.unlock()

@@ -90,7 +90,7 @@ def pytorch_resource(device: Device | int | None = None) -> ParkableMemoryResour
 
 
 def pytorch_allocator() -> Any:
-    """Return a CUDAPluggableAllocator on those resources, for a ``torch.cuda.MemPool``."""
+    """Return a CUDAPluggableAllocator over pytorch_resource(), for a ``torch.cuda.MemPool``."""
     return import_module("torch.cuda.memory").CUDAPluggableAllocator(
         _core.pytorch_allocator_library(), "cupola_parkable_allocate", "cupola_parkable_free"
     )

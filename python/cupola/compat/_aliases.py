@@ -56,7 +56,7 @@ class _Front(ModuleType):
 
 
 class AliasFinder:
-    """Finds and loads those modules."""
+    """An import hook that answers for ``cuda.core`` and its submodules."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name != _ROOT and not name.startswith(f"{_ROOT}."):

@@ -183,7 +183,7 @@ def follow_system() -> None:
 
 
 def _use_nvml_errors() -> None:
-    """The names come to mean the classes of ``cuda.bindings``, whose subclasses are raised."""
+    """Export NVML's error classes of ``cuda.bindings``, and raise subclasses of them."""
     try:
         nvml = import_module("cuda.bindings.nvml")
     except ImportError:

@@ -36,7 +36,7 @@ class AdjacencySetProxy(MutableSet[GraphNode]):
         self.update([value])
 
     def discard(self, value: GraphNode) -> None:
-        """Remove that edge, if it is there."""
+        """Remove the edge to or from a node, if there is one."""
         self._discard_all([value])
 
     def clear(self) -> None:

@@ -1,4 +1,4 @@
-"""Pickles of graphs name `rebuild`, so it keeps its name and its place for good."""
+"""Pickling of graphs. Stored pickles refer to `rebuild`, so never rename or move it."""
 
 from collections.abc import Callable
 

@@ -31,11 +31,11 @@ class ClockInfo:
         self._type = to_number(ClockType, clock_type)
 
     def get_current_mhz(self, clock_id: ClockId | str = ClockId.CURRENT) -> int:
-        """Return its frequency."""
+        """Return the clock's frequency in MHz."""
         return _system.clock_mhz(self._device, self._type, to_number(ClockId, clock_id))
 
     def get_max_mhz(self) -> int:
-        """Return its highest frequency."""
+        """Return the clock's highest frequency in MHz."""
         return _system.max_clock_mhz(self._device, self._type)
 
     def get_max_customer_boost_mhz(self) -> int:
@@ -43,11 +43,11 @@ class ClockInfo:
         return _system.max_customer_boost_mhz(self._device, self._type)
 
     def get_min_max_clock_of_pstate_mhz(self, pstate: int) -> tuple[int, int]:
-        """Return its range in a performance state."""
+        """Return the clock's lowest and highest frequency in a performance state, in MHz."""
         return _system.clock_range_mhz(self._device, self._type, pstate)
 
     def get_offsets(self, pstate: int) -> ClockOffsets:
-        """Return its offset in a performance state."""
+        """Return the clock's offset in a performance state, and the offset's limits."""
         return _system.clock_offsets(self._device, self._type, pstate)
 
 
@@ -60,7 +60,7 @@ class FanInfo:
 
     @property
     def speed(self) -> int:
-        """Its speed. Setting it needs root, and turns the automatic control off."""
+        """The fan's speed in percent. Setting it needs root, and turns automatic control off."""
         return _system.speed_of_fan(self._device, self._fan)
 
     @speed.setter
@@ -69,22 +69,22 @@ class FanInfo:
 
     @property
     def speed_rpm(self) -> int:
-        """Its speed in turns a minute."""
+        """The fan's speed in revolutions a minute."""
         return _system.rpm_of_fan(self._device, self._fan)
 
     @property
     def target_speed(self) -> int:
-        """The speed that it is heading for."""
+        """The speed that the driver has asked for, in percent."""
         return _system.target_speed_of_fan(self._device, self._fan)
 
     @property
     def min_max_speed(self) -> tuple[int, int]:
-        """The speeds that can be set."""
+        """The lowest and the highest speed that can be set, in percent."""
         return _system.fan_speed_range(self._device)
 
     @property
     def control_policy(self) -> FanControlPolicy:
-        """What sets its speed."""
+        """Whether the fan's speed follows the temperature, or was set by hand."""
         return to_member(FanControlPolicy, _system.policy_of_fan(self._device, self._fan))
 
     def set_default_speed(self) -> None:
@@ -104,11 +104,11 @@ class Temperature:
 
     @property
     def margin(self) -> int:
-        """How much warmer it may get before it slows down."""
+        """How many degrees warmer the GPU may get before it slows down."""
         return self._device.temperature_margin
 
     def get_threshold(self, threshold_type: TemperatureThresholds | str) -> int:
-        """Return a threshold."""
+        """Return the temperature of a threshold, such as that of slowdown or shutdown."""
         number = to_number(TemperatureThresholds, threshold_type)
         with contextlib.suppress(NotSupportedError):
             if (
@@ -138,7 +138,7 @@ class InforomInfo:
         self._device = device
 
     def get_version(self, inforom: InforomObject | str) -> str:
-        """Return the version of one part."""
+        """Return the version of one object in the InfoROM."""
         return _system.inforom_version(self._device, to_number(InforomObject, inforom))
 
     def validate(self) -> None:
@@ -147,17 +147,17 @@ class InforomInfo:
 
     @property
     def image_version(self) -> str:
-        """The version of the whole."""
+        """The version of the whole InfoROM image."""
         return self._device.inforom_image_version
 
     @property
     def configuration_checksum(self) -> int:
-        """The same for boards that are configured alike."""
+        """A checksum of the configuration, equal on boards that are configured alike."""
         return self._device.inforom_checksum
 
     @property
     def bbx_flush_time(self) -> tuple[int, int]:
-        """When the black box was last flushed, and how many microseconds that took."""
+        """When the black box recorder was last flushed, and how many microseconds that took."""
         return _system.last_bbx_flush(self._device)
 
     @property
@@ -186,7 +186,7 @@ class NvlinkInfo:
 
     @property
     def version(self) -> tuple[int, int]:
-        """As (major, minor)."""
+        """The link's NVLink version, as (major, minor)."""
         return _system.nvlink_version(self._device, self._link)
 
     @property
@@ -215,17 +215,17 @@ class PciInfo:
 
     @property
     def link_generation(self) -> int:
-        """The best generation that the GPU and the system reach together."""
+        """The highest PCIe generation that the GPU and the system reach together."""
         return self._device.max_pcie_generation
 
     @property
     def max_link_generation(self) -> int:
-        """The GPU's own best generation."""
+        """The highest PCIe generation that the GPU supports."""
         return self._device.gpu_max_pcie_generation
 
     @property
     def current_link_generation(self) -> int:
-        """The generation in use."""
+        """The PCIe generation in use."""
         return self._device.pcie_generation
 
     @property
@@ -235,7 +235,7 @@ class PciInfo:
 
     @property
     def current_link_width(self) -> int:
-        """The lanes in use."""
+        """The number of PCIe lanes in use."""
         return self._device.pcie_width
 
     @property

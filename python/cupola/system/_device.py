@@ -120,12 +120,12 @@ class Device(DeviceBase):
 
     @cached_property
     def temperature(self) -> Temperature:
-        """Its temperatures."""
+        """The GPU's temperatures and their thresholds."""
         return Temperature(self)
 
     @cached_property
     def inforom(self) -> InforomInfo:
-        """Its InfoROM."""
+        """The board's InfoROM, which holds its settings and its history."""
         return InforomInfo(self)
 
     @cached_property
@@ -135,12 +135,12 @@ class Device(DeviceBase):
 
     @property
     def cooler(self) -> CoolerInfo:
-        """Its cooler."""
+        """How the GPU's cooler is driven, and what it cools."""
         return CoolerInfo(_system.cooler(self))
 
     @property
     def performance_state(self) -> int | None:
-        """From 0 (fastest) to 15, or None if the driver cannot tell."""
+        """The P-state, from 0 (fastest) to 15, or None if the driver cannot tell."""
         state = _system.performance_state(self)
         return None if state == _system.UNKNOWN_PSTATE else state
 
@@ -151,12 +151,12 @@ class Device(DeviceBase):
 
     @property
     def current_clock_event_reasons(self) -> list[ClocksEventReasons]:
-        """What holds its clocks down now."""
+        """The reasons for which the GPU's clocks are held down now."""
         return to_members(ClocksEventReasons, _system.clock_event_reasons(self))
 
     @property
     def supported_clock_event_reasons(self) -> list[ClocksEventReasons]:
-        """The reasons that it can report."""
+        """The reasons for lowered clocks that this GPU can report."""
         return to_members(ClocksEventReasons, _system.supported_clock_event_reasons(self))
 
     @property
@@ -201,11 +201,11 @@ class Device(DeviceBase):
         return [NvlinkInfo(self, link) for link in range(self.nvlink_count)]
 
     def get_cpu_affinity(self, scope: AffinityScope | str = AffinityScope.NODE) -> list[int]:
-        """Return the nearest CPUs, ascending."""
+        """Return the CPUs nearest to the GPU, in ascending order."""
         return _system.cpu_affinity(self, to_number(AffinityScope, scope))
 
     def get_memory_affinity(self, scope: AffinityScope | str = AffinityScope.NODE) -> list[int]:
-        """Return the nearest NUMA nodes, ascending."""
+        """Return the NUMA nodes nearest to the GPU, in ascending order."""
         return _system.memory_affinity(self, to_number(AffinityScope, scope))
 
     def get_topology_nearest_gpus(self, level: GpuTopologyLevel | str) -> list[Device]:
@@ -218,15 +218,15 @@ class Device(DeviceBase):
         return FieldValues(_system.field_values(self, _field_keys(field_ids)))
 
     def clear_field_values(self, field_ids: FieldIds) -> None:
-        """Reset counters among those fields, for every user of the machine."""
+        """Reset the counters among these fields, for every user of the machine."""
         _system.clear_field_values(self, _field_keys(field_ids))
 
     def get_supported_event_types(self) -> list[EventType]:
-        """Return the events that it can report."""
+        """Return the types of event that this GPU can report."""
         return to_members(EventType, _system.supported_event_types(self))
 
     def register_events(self, events: EventType | str | Iterable[EventType | str]) -> DeviceEvents:
-        """Start recording those of these events that it supports."""
+        """Start recording these types of event, as far as the GPU supports them."""
         from cupola.system._events import DeviceEvents
 
         return DeviceEvents(_system.register_events(self, to_mask(EventType, events)))
@@ -240,7 +240,7 @@ class MigInfo:
 
     @property
     def is_mig_device(self) -> bool:
-        """Whether this is a part of a GPU."""
+        """Whether this is a MIG device, and not a whole GPU."""
         return _system.is_mig_device(self._device)
 
     @property
@@ -254,7 +254,7 @@ class MigInfo:
 
     @property
     def pending_mode(self) -> bool:
-        """Whether it will be on after a reset."""
+        """Whether MIG will be on after the next reset."""
         return self._device.is_mig_pending
 
     @property

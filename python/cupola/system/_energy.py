@@ -4,7 +4,7 @@ from cupola import _system
 
 
 class EnergyMeter:
-    """The energy that a whole board uses during a ``with`` block, for whichever process.
+    """The energy that a whole board uses during a ``with`` block, for all processes together.
 
     It does not wait for queued work, and the board's counter moves in steps, so sync before the
     block ends and measure a second or more. Inside the block, the figures are those so far.
@@ -30,17 +30,17 @@ class EnergyMeter:
 
     @property
     def joules(self) -> float:
-        """The energy used."""
+        """The energy that the board used, in joules."""
         return self._read().joules
 
     @property
     def seconds(self) -> float:
-        """The time in which it was used."""
+        """The time that was measured, in seconds."""
         return self._read().seconds
 
     @property
     def average_watts(self) -> float:
-        """The one over the other."""
+        """Mean power in watts: `joules` divided by the time measured."""
         return self._read().average_watts
 
     def _read(self) -> _system.EnergyUse:

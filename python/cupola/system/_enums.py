@@ -1,4 +1,4 @@
-"""Between the string enums and NVML's numbers, which the library knows."""
+"""Converts between the string enums and NVML's numbers, by the library's tables."""
 
 from enum import Enum
 from typing import Any, TypeVar

@@ -18,12 +18,12 @@ class EventData:
 
     @property
     def device(self) -> Device:
-        """The GPU."""
+        """The GPU that the event happened to."""
         return to_device(self._record.device)
 
     @property
     def event_type(self) -> EventType:
-        """What happened."""
+        """The type of the event."""
         return to_member(EventType, self._record.type)
 
     @property
@@ -58,19 +58,19 @@ class DeviceEvents:
         return EventData(_waiting.wait(self._events, timeout_ms, 1)[0])
 
     async def wait_async(self, timeout_ms: int = 0) -> EventData:
-        """Do the same without blocking the loop. Cancelling it loses no event."""
+        """Like wait(), without blocking the event loop. Cancelling it loses no event."""
         return EventData((await _waiting.wait_async(self._events, timeout_ms, 1))[0])
 
 
 class SystemEvent:
-    """A GPU that the kernel driver has taken on or let go."""
+    """The kernel driver has bound or unbound a GPU."""
 
     def __init__(self, record: _system.SystemEventRecord) -> None:
         self._record = record
 
     @property
     def event_type(self) -> SystemEventType:
-        """Which of the two."""
+        """Whether the kernel driver bound the GPU or unbound it."""
         return to_member(SystemEventType, self._record.type)
 
     @property
@@ -100,7 +100,7 @@ class RegisteredSystemEvents:
         return SystemEvents([SystemEvent(record) for record in records])
 
     async def wait_async(self, timeout_ms: int = 0, buffer_size: int = 1) -> SystemEvents:
-        """Do the same without blocking the loop. Cancelling it loses no event."""
+        """Like wait(), without blocking the event loop. Cancelling it loses no event."""
         records = await _waiting.wait_async(self._events, timeout_ms, buffer_size)
         return SystemEvents([SystemEvent(record) for record in records])
 
@@ -108,7 +108,7 @@ class RegisteredSystemEvents:
 def register_events(
     events: SystemEventType | str | Iterable[SystemEventType | str],
 ) -> RegisteredSystemEvents:
-    """Start recording the driver's events. It may allow this only once in a process."""
+    """Start recording the driver's events. The driver may allow this once in a process."""
     types = to_mask(SystemEventType, events)
     if not types:
         raise ValueError("give at least one type of event")

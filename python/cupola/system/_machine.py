@@ -45,11 +45,11 @@ def get_process_name(pid: int) -> str:
 
 
 def get_topology_common_ancestor(device1: Device, device2: Device) -> GpuTopologyLevel:
-    """Return what lies between two GPUs."""
+    """Return the nearest part of the PCIe or NUMA topology that two GPUs share."""
     return to_member(GpuTopologyLevel, _system.common_ancestor(device1, device2))
 
 
 def get_p2p_status(device1: Device, device2: Device, index: GpuP2PCapsIndex | str) -> GpuP2PStatus:
-    """Return whether one GPU can do this to the other."""
+    """Return whether two GPUs support a peer-to-peer capability, or why not."""
     status = _system.p2p_status(device1, device2, to_number(GpuP2PCapsIndex, index))
     return to_member(GpuP2PStatus, status)

@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 
 
 class Items(Generic[Item]):
-    """A fixed list that counts only from the front."""
+    """A read-only list that takes no negative index."""
 
     def __init__(self, items: Sequence[Item]) -> None:
         self._items = items
@@ -51,7 +51,7 @@ class ThermalSensor:
 
 
 class ThermalSettings(Items[ThermalSensor]):
-    """Up to three sensors."""
+    """The thermal sensors of a GPU, of which there are up to three."""
 
 
 class GpuDynamicPstatesInfo(Items[_system.GpuDynamicPstatesUtilization]):

@@ -1,4 +1,4 @@
-"""Waiting for NVML's events, in slices that can be given up between.
+"""Waiting for NVML's events, in short slices so that a wait can be cancelled.
 
 A slice only collects events inside the library, and the waiter takes them afterwards. So one that
 is interrupted, cancelled or timed out leaves them for the next.

@@ -23,13 +23,13 @@ class InvalidArgumentError(NvmlError):
 
 
 class NotSupportedError(NvmlError):
-    """This device or platform does not support it."""
+    """This device or platform does not support the operation."""
 
     code = 3
 
 
 class NoPermissionError(NvmlError):
-    """This user is not allowed to."""
+    """This user lacks the permission for the operation."""
 
     code = 4
 
@@ -41,7 +41,7 @@ class AlreadyInitializedError(NvmlError):
 
 
 class NotFoundError(NvmlError):
-    """It was not found."""
+    """The object that was asked for was not found."""
 
     code = 6
 
@@ -83,7 +83,7 @@ class LibraryNotFoundError(NvmlError):
 
 
 class FunctionNotFoundError(NvmlError):
-    """This NVML lacks it."""
+    """The installed NVML lacks the function."""
 
     code = 13
 
@@ -161,7 +161,7 @@ class ArgumentVersionMismatchError(NvmlError):
 
 
 class DeprecatedError(NvmlError):
-    """The driver no longer offers it."""
+    """The driver no longer offers the function."""
 
     code = 26
 

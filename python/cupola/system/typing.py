@@ -15,7 +15,7 @@ class AddressingMode(_StrEnum):
 
 
 class AffinityScope(_StrEnum):
-    """The part of the machine within which nearness counts."""
+    """The scope of an affinity query: a NUMA node, or a processor socket."""
 
     NODE = "node"
     SOCKET = "socket"
@@ -71,7 +71,7 @@ class CoolerTarget(_StrEnum):
 
 
 class EventType(_StrEnum):
-    """What can happen to a GPU."""
+    """The types of event that a GPU reports."""
 
     NONE = "none"
     SINGLE_BIT_ECC_ERROR = "single_bit_ecc_error"
@@ -91,14 +91,14 @@ class EventType(_StrEnum):
 
 
 class FanControlPolicy(_StrEnum):
-    """What sets a fan's speed."""
+    """Whether a fan's speed follows the temperature, or is set by hand."""
 
     TEMPERATURE_CONTROLLED = "temperature_controlled"
     MANUAL = "manual"
 
 
 class GpuP2PCapsIndex(_StrEnum):
-    """Something that one GPU may do to another."""
+    """A peer-to-peer capability between two GPUs."""
 
     READ = "read"
     WRITE = "write"
@@ -110,7 +110,7 @@ class GpuP2PCapsIndex(_StrEnum):
 
 
 class GpuP2PStatus(_StrEnum):
-    """Whether it may, or why not."""
+    """Whether a peer-to-peer capability is supported, or why not."""
 
     OK = "ok"
     CHIPSET_NOT_SUPPORTED = "chipset not supported"
@@ -122,7 +122,7 @@ class GpuP2PStatus(_StrEnum):
 
 
 class GpuTopologyLevel(_StrEnum):
-    """What lies between two GPUs, nearest first."""
+    """The part of the topology that two GPUs share, nearest first."""
 
     INTERNAL = "internal"
     SINGLE = "single"
@@ -142,14 +142,14 @@ class InforomObject(_StrEnum):
 
 
 class SystemEventType(_StrEnum):
-    """The kernel driver lets a GPU go, or takes one on."""
+    """The kernel driver unbinds a GPU, or binds one."""
 
     UNBIND = "unbind"
     BIND = "bind"
 
 
 class TemperatureThresholds(_StrEnum):
-    """A temperature at which something changes."""
+    """A temperature threshold, such as that of slowdown or shutdown."""
 
     SHUTDOWN = "shutdown"
     SLOWDOWN = "slowdown"

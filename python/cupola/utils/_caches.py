@@ -105,7 +105,7 @@ def _checked_limit(max_size_bytes: int | None) -> int | None:
 
 
 class InMemoryProgramCache(_NativeCache):
-    """A cache in this process. Past `max_size_bytes`, the entries used longest ago go."""
+    """A cache in this process. Past `max_size_bytes`, the least recently used entries go."""
 
     def __init__(self, *, max_size_bytes: int | None = None) -> None:
         super().__init__(_core.MemoryCache(_checked_limit(max_size_bytes)))
@@ -135,9 +135,9 @@ def make_program_cache_key(
     name_expressions: Iterable[str | bytes] = (),
     extra_digest: bytes | None = None,
 ) -> bytes:
-    """Return a key that follows the source, the flags, the compiler and every header's contents.
+    """Return a key that changes with the source, the flags, the compiler and any header's contents.
 
-    Where the headers cannot be established, `extra_digest` must stand in for them.
+    If Cupola cannot tell which headers the compile reads, pass an `extra_digest` that covers them.
     """
     program = _core.Program(code, code_type, options)
     key = program.cache_key(target_type, name_expressions, extra_digest)

@@ -23,11 +23,11 @@ class ViewableArgument:
 
     @property
     def has_dlpack(self) -> bool:
-        """Whether the array speaks DLPack."""
+        """Whether the array supports DLPack."""
         return hasattr(self.obj, "__dlpack__")
 
     def view(self, stream_ptr: int | None = None) -> StridedMemoryView:
-        """View the array for use on that stream; -1 orders nothing."""
+        """View the array for use on the stream `stream_ptr`. With -1, no stream has to wait."""
         return StridedMemoryView.from_any_interface(self.obj, stream_ptr)
 
 

@@ -183,11 +183,12 @@ def tune(
 
     stream = _core.device_of_arrays(*arguments).create_stream()
     checked: list[int] = []
+    write: Callable[..., object] | None
     if isinstance(reference, Mapping):
         checked = [range(len(arguments))[position] for position in reference]
         write = partial(_write_expected, arguments, reference, stream)
     else:
-        write = partial(reference, *arguments) if reference else None  # type: ignore[assignment]
+        write = partial(reference, *arguments) if reference else None
     found = _core.run_tuning(
         source if isinstance(source, Program) else Program.from_file(source),
         kernel,

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 #include <cupola/device/resources.hpp>

@@ -8,7 +8,9 @@
 namespace cupola::python {
 namespace {
 
-using namespace system;
+using system::describe_xid, system::Finding, system::Health, system::XidInfo;
+using system::MetricsServer, system::Monitor, system::MonitorOptions;
+using system::smi_table, system::SmiQuery;
 
 CUPOLA_LOOSE_TYPE(VerdictMember, "cupola.system.typing.Verdict");
 

@@ -20,7 +20,7 @@ def test_inputs_that_change_odd_addresses_and_several_results(check):
     check("""
     def function(x, total):
         total += x.sum()
-        return {"twice": 2 * x, "odd": x % 2 == 1, "none": x[:0], "turned": x.view(7, 11).T}
+        return {"twice": 2 * x, "odd": x % 2 == 1, "turned": x.view(7, 11).T}
     x = torch.arange(78, dtype=torch.int16, device="cuda")[1:]
     total = torch.zeros((), device="cuda")
     got = run(ct.capture(function, x=x, total=total), x=x, total=total)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from operator import index
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,10 @@ def benchmark(
     modules, PyTorch and CuPy during the call. `prepare` is called in the same way before each call,
     and is not counted. With `cold_cache`, each call finds none of its data in the L2 cache.
     """
+    if not callable(call):
+        raise TypeError(
+            f"benchmark() takes a function, not {call!r}: put `lambda:` before the call"
+        )
     with _stream_of_every_library(Device(device)) as stream:
         before = _given(stream, prepare) if prepare else None
         return Timing(
@@ -79,7 +84,13 @@ def benchmark(
 
 
 class Tuned:
-    """The winner of `tune`. Call it to launch it in its tuned shape, or index it as a Function."""
+    """The winner of `tune`. Call it to launch it in its tuned shape, or index it as a Function.
+
+    best: The winning value of each parameter.
+    kernel, config: The winning Kernel, and its LaunchConfig.
+    rows: For each variant, its time or the reason that it failed.
+    was_remembered: Whether the result came from the cache, with no search.
+    """
 
     def __init__(
         self,
@@ -117,17 +128,43 @@ class Tuned:
 
     def save_plot(self, path: str | os.PathLike[str]) -> None:
         """Draw a bar for each of the fastest variants, in an SVG file."""
+        if Path(path).suffix.lower() not in ("", ".svg"):
+            raise ValueError(f"the plot is an SVG picture: end the name in .svg, not {path}")
         Path(path).write_text(self._svg, "utf-8")
 
 
+def _candidate(name: str, value: Any) -> int | str:
+    if isinstance(value, str):
+        return value
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"each value of {name} must be an int or C++ text, such as '{value}'")
+    return index(value)
+
+
 def _listed(parameters: Values | None) -> list[tuple[str, list[int | str]]]:
+    if not isinstance(parameters, Mapping | None):
+        raise TypeError(f"values and macros are dicts, such as {{'N': [1, 2]}}, not {parameters!r}")
+    listed = []
     for name, values in (parameters or {}).items():
         if isinstance(values, str) or not isinstance(values, Iterable):
             raise TypeError(f"the values of {name} must be a list, not {values!r}")
-    return [
-        (name, [each if isinstance(each, str) else index(each) for each in values])
-        for name, values in (parameters or {}).items()
-    ]
+        listed.append((name, [_candidate(name, each) for each in values]))
+    return listed
+
+
+def _program_of(source: Program | str | os.PathLike[str]) -> Program:
+    if isinstance(source, Program):
+        return source
+    if not isinstance(source, str | os.PathLike) or "\n" in str(source) or ";" in str(source):
+        raise TypeError("tune() takes a file's path or a Program. For text: Program(text, 'c++')")
+    return Program.from_file(source)
+
+
+def _positions(reference: Mapping[int, Any], count: int) -> list[int]:
+    for position in reference:
+        if position not in range(-count, count):
+            raise IndexError(f"reference has the key {position!r}: use an index, 0 to {count - 1}")
+    return [position % count for position in reference]
 
 
 def _write_expected(arguments: Sequence[Any], expected: Mapping[int, Any], stream: Stream) -> None:
@@ -135,6 +172,12 @@ def _write_expected(arguments: Sequence[Any], expected: Mapping[int, Any], strea
         target = arguments[position]
         if not isinstance(target, _core.Buffer | _core.StridedMemoryView):
             target = _core.StridedMemoryView.from_any_interface(target, stream.handle)
+        is_on_host = isinstance(values, list | tuple) or hasattr(values, "__array_interface__")
+        if is_on_host and isinstance(target, _core.StridedMemoryView):
+            # NumPy often computes a reference in a wider type.
+            values = (
+                import_module("numpy").asarray(values).astype(target.dtype, casting="same_kind")
+            )
         target.copy_from(values, stream=stream)
 
 
@@ -149,7 +192,7 @@ def tune(
     config: Callable[[Variant], LaunchConfig] | None = None,
     values: Values | None = None,
     macros: Values | None = None,
-    constraint: Callable[[Variant], object] = lambda _: True,
+    constraint: Callable[[Variant], object] | None = None,
     reference: Mapping[int, Any] | Callable[..., object] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -167,7 +210,7 @@ def tune(
     config: In their place, a function that gives a LaunchConfig.
     constraint: Variants for which it is false are left out.
     reference: What the arguments must hold afterwards, by index; or a function that is called with
-        them and writes the right results. Without it, all variants must agree.
+        them and writes the right results into them. Without it, all variants must agree.
     rtol, atol: The error allowed; by default, what suits the element type.
     key: The winner is remembered by GPU, code and this; by default by the arguments' sizes.
     cache: True for the user's disk cache, False for none, or a ProgramCacheResource.
@@ -181,23 +224,27 @@ def tune(
         )
         return LaunchConfig(grid=blocks, block=threads, shmem_size=shared)  # type: ignore[arg-type]
 
+    if not isinstance(arguments, Sequence):
+        raise TypeError("tune() takes the kernel's arguments as a list, such as [x, n]")
     stream = _core.device_of_arrays(*arguments).create_stream()
     checked: list[int] = []
     write: Callable[..., object] | None
     if isinstance(reference, Mapping):
-        checked = [range(len(arguments))[position] for position in reference]
+        checked = _positions(reference, len(arguments))
         write = partial(_write_expected, arguments, reference, stream)
-    else:
+    elif reference is None or callable(reference):
         write = partial(reference, *arguments) if reference else None
+    else:
+        raise TypeError("reference must say which argument it is for, as in {1: expected}")
     found = _core.run_tuning(
-        source if isinstance(source, Program) else Program.from_file(source),
+        _program_of(source),
         kernel,
         *arguments,
         stream=stream,
         values=_listed(values),
         macros=_listed(macros),
         config=config or shape,
-        constraint=constraint,
+        constraint=constraint or (lambda _: True),
         reference=write,
         checked=checked,
         rtol=rtol,

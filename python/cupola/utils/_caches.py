@@ -117,7 +117,7 @@ class FileStreamProgramCache(_NativeCache):
     def __init__(
         self, path: str | os.PathLike[str] | None = None, *, max_size_bytes: int | None = None
     ) -> None:
-        native = _core.FileCache(path, _checked_limit(max_size_bytes))
+        native = _core.FileCache(path and os.path.expanduser(path), _checked_limit(max_size_bytes))
         super().__init__(native)
         self.path: Path = native.path
         self._max_size_bytes = max_size_bytes

@@ -276,3 +276,8 @@ def test_writers_share_a_folder_and_may_be_killed(tmp_path):
     assert 0 < sum(path.stat().st_size for path in tmp_path.glob("*-entry")) <= 2_000_000
     whole = [n for n in range(200) if cache.get(str(n)) == bytes([n]) * 50_000]
     assert len(whole) == len(cache) >= len(list(tmp_path.iterdir())) - 2
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert FileStreamProgramCache("~/kernels").path == tmp_path / "kernels"

@@ -59,6 +59,27 @@ def test_each_failure_is_a_row_and_the_winner_can_be_called(arrays, tmp_path):
     assert "add<1, float>" in "".join(ElementTree.parse(tmp_path / "plot.svg").getroot().itertext())
 
 
+@pytest.mark.parametrize("expected", [np.arange(8.0) + 1, list(range(1, 9))])
+def test_a_reference_on_the_host_is_converted(arrays, expected):
+    best = tune(arrays, macros={"SHORT": [1, 0], "NUDGE": [0]}, reference={1: expected})
+    assert best.best["SHORT"] == 0
+
+
+def test_a_mistake_in_the_call_names_its_cure(arrays, tmp_path):
+    for error, cure, call in [
+        (TypeError, r"\{1: expected\}", lambda: tune(arrays, reference=np.ones(8, "f4"))),
+        (IndexError, "0 to 2", lambda: tune(arrays, reference={3: np.ones(8, "f4")})),
+        (TypeError, "such as '0.5'", lambda: tune(arrays, values={"STEP": [0.5]})),
+        (TypeError, "are dicts", lambda: tune(arrays, values=[1, 2])),
+        (TypeError, r"Program\(text", lambda: cc.tune(SOURCE, "add", arrays, grid=1, block=1)),
+        (TypeError, "as a list", lambda: cc.tune(PROGRAM, "add", arrays[0], grid=1, block=1)),
+        (TypeError, "lambda:", lambda: cc.benchmark(None)),
+        (ValueError, r"in \.svg", lambda: tune(arrays).save_plot(tmp_path / "plot.png")),
+    ]:
+        with pytest.raises(error, match=cure):
+            call()
+
+
 def test_without_a_reference_the_variants_must_agree(arrays):
     with pytest.raises(ValueError, match=r"give different results.*Give a reference"):
         tune(arrays, macros={"SHORT": [0, 1], "NUDGE": [0]})

@@ -16,7 +16,7 @@ HAS_GPU := $(PYTHON_IN_VENV) -c 'import cupola as c; exit(not c.is_available() o
 USE_BUILD = ln -sf $(abspath $(BUILD))/bin/cupola .venv/bin/cupola && echo $(abspath $(BUILD))/python > \
 	"$$($(PYTHON_IN_VENV) -c 'import site; print(site.getsitepackages()[0])')/cupola.pth"
 
-.PHONY: build dev demo test sanitize sanitize-python soak fuzz packages bench lint format clean
+.PHONY: build dev demo test sanitize sanitize-python soak fuzz packages bench docs lint format clean
 
 build:
 	scripts/setup build
@@ -88,6 +88,11 @@ bench:
 	scripts/setup test >&2
 	$(COMPILE) --target benchmarks poisson >&2
 	$(PYTHON_IN_VENV) bench/run.py --build $(BUILD) $(ARGS)
+
+docs: build
+	scripts/setup docs
+	$(PYTHON_IN_VENV) docs/site/build.py $(BUILD)
+	@echo "The manual is in $(BUILD)/site/index.html."
 
 lint: build
 	scripts/setup lint

@@ -21,4 +21,5 @@
 #include <cupola/memory/legacy_pinned_memory_resource.hpp>
 #include <cupola/memory/managed_memory_resource.hpp>
 #include <cupola/memory/pinned_memory_resource.hpp>
+#include <cupola/memory/sharing.hpp>
 #include <cupola/memory/virtual_memory_resource.hpp>

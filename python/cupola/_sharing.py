@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, cast
 from uuid import UUID, uuid4
 
-from cupola import _courier
+from cupola import _lease_server
 from cupola._core import (
     LEGACY_DEFAULT_STREAM,
     Buffer,
@@ -38,7 +38,7 @@ def _registered(uuid: UUID | None) -> _Pool | None:
 
 def _senders_of(uuid: UUID) -> tuple[str, ...]:
     exporter = _exporters.get(uuid)
-    return (exporter, _courier.address()) if exporter else (_courier.address(),)
+    return (exporter, _lease_server.address()) if exporter else (_lease_server.address(),)
 
 
 def _device_called(uuid: str) -> Device:
@@ -52,12 +52,12 @@ def _device_called(uuid: str) -> Device:
 def reduce_event(event: Event) -> _Reduction:
     own: Any = event
     descriptor = event.ipc_descriptor
-    return _rebuild_event, (descriptor, _courier.address(), _courier.offer(own._copy(), event))
+    return _rebuild_event, (descriptor, _lease_server.address(), _lease_server.offer(own._copy(), event))
 
 
 def _rebuild_event(descriptor: IPCEventDescriptor, sender: str, key: bytes) -> Event:
     kind: Any = Event
-    event: Event = kind._import(descriptor, _courier.lease_offer(sender, key, "The event"))
+    event: Event = kind._import(descriptor, _lease_server.lease_offer(sender, key, "The event"))
     return event
 
 
@@ -69,7 +69,7 @@ def _describe_pool(pool: _Pool) -> tuple[UUID, str | None, tuple[str, ...]]:
 
 
 def reduce_pool(pool: _Pool) -> _Reduction:
-    return _rebuild_offered_pool, (*_describe_pool(pool), _courier.offer(pool))
+    return _rebuild_offered_pool, (*_describe_pool(pool), _lease_server.offer(pool))
 
 
 def _rebuild_offered_pool(
@@ -78,7 +78,7 @@ def _rebuild_offered_pool(
     try:
         return _rebuild_pool(uuid, device, senders)
     finally:
-        _courier.mark_read(senders[-1], key)
+        _lease_server.mark_read(senders[-1], key)
 
 
 def _rebuild_pool(uuid: UUID, device: str | None, senders: tuple[str, ...]) -> _Pool:
@@ -101,18 +101,18 @@ def reduce_handle(handle: IPCAllocationHandle) -> _Reduction:
     uuid = handle.uuid
     if uuid and _registered(uuid):
         return _rebuild_handle, (_senders_of(uuid), uuid.bytes, uuid)
-    return _rebuild_handle, ((_courier.address(),), _courier.offer(handle), uuid)
+    return _rebuild_handle, ((_lease_server.address(),), _lease_server.offer(handle), uuid)
 
 
 def _rebuild_handle(senders: tuple[str, ...], key: bytes, uuid: UUID | None) -> IPCAllocationHandle:
     kind: Any = IPCAllocationHandle
-    with _courier.collect(senders, key, 1, f"Memory resource {uuid}") as [number]:
+    with _lease_server.collect(senders, key, 1, f"Memory resource {uuid}") as [number]:
         handle: IPCAllocationHandle = kind._duplicate(number, uuid)
         return handle
 
 
 def _offer_chunks(owner: object, descriptor: VirtualMemoryFdBufferDescriptor) -> tuple[object, ...]:
-    return _courier.address(), _courier.offer(owner), descriptor.sizes, descriptor.size
+    return _lease_server.address(), _lease_server.offer(owner), descriptor.sizes, descriptor.size
 
 
 def reduce_descriptor(descriptor: VirtualMemoryFdBufferDescriptor) -> _Reduction:
@@ -122,7 +122,7 @@ def reduce_descriptor(descriptor: VirtualMemoryFdBufferDescriptor) -> _Reduction
 def _rebuild_descriptor(
     sender: str, key: bytes, sizes: tuple[int, ...], size: int
 ) -> VirtualMemoryFdBufferDescriptor:
-    with _courier.collect((sender,), key, len(sizes), f"The buffer of {size} bytes") as numbers:
+    with _lease_server.collect((sender,), key, len(sizes), f"The buffer of {size} bytes") as numbers:
         return VirtualMemoryFdBufferDescriptor.from_fds(numbers, sizes, size=size)
 
 
@@ -164,7 +164,7 @@ def _reduce_memory(buffer: Buffer) -> _Reduction:
     resource: Any = buffer.memory_resource
     if not isinstance(resource, VirtualMemoryResource):
         # A slice is a reference that close() on the sender's own object leaves alone.
-        key = _courier.offer(buffer.slice(0, buffer.size), buffer)
+        key = _lease_server.offer(buffer.slice(0, buffer.size), buffer)
         return _rebuild_pool_buffer, (*_describe_pool(resource), descriptor, key)
     device, config = resource.device.uuid if resource.device else None, resource.config
     peers = [Device(peer).uuid for peer in config.peers]
@@ -186,12 +186,12 @@ def _rebuild_pool_buffer(
         pool = _rebuild_pool(uuid, device, senders)
         if not pool.is_mapped or descriptor.size == 0:
             return _rebuild_buffer(pool, descriptor)
-        lease = _courier.lease_buffer(senders, uuid, descriptor)
+        lease = _lease_server.lease_buffer(senders, uuid, descriptor)
         buffer: Any = _rebuild_buffer(pool, descriptor)
         buffer._keep_until_freed(lease)
         return cast(Buffer, buffer)
     finally:
-        _courier.mark_read(senders[-1], key)
+        _lease_server.mark_read(senders[-1], key)
 
 
 def _rebuild_virtual_buffer(

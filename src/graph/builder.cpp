@@ -60,7 +60,7 @@ void BuilderState::end_capture() {
     return;
   }
   // The driver has destroyed a failed capture's graph. After a failed body, the rest is not safe.
-  bury(lock, graph.tree->graphs.front());
+  mark_destroyed(lock, graph.tree->graphs.front());
   on.cuda.cuStreamEndCapture.check(status, "the capture failed",
                                    status == CUDA_ERROR_STREAM_CAPTURE_UNJOINED
                                        ? "Every fork must be joined before the end"

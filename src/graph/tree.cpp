@@ -40,7 +40,7 @@ Bundle exchange_params(NodeRecord& node, Bundle params) {
   return std::exchange(node.params, std::move(params));
 }
 
-void bury_alone(TreeLock& lock, NodeRecord& node) {
+void mark_one_destroyed(TreeLock& lock, NodeRecord& node) {
   node.handle = nullptr;
   const auto bare = std::make_shared<NodeParams>(*node.params);
   drop_resources(*bare);
@@ -226,17 +226,17 @@ std::vector<GraphRecord*> graphs_within(GraphRecord& graph) {
   return graphs;
 }
 
-void bury(TreeLock& lock, NodeRecord& node) {
-  for (GraphRecord* branch : node.branches) bury(lock, *branch);
+void mark_destroyed(TreeLock& lock, NodeRecord& node) {
+  for (GraphRecord* branch : node.branches) mark_destroyed(lock, *branch);
   detach_params(node);
   node.graph->nodes().erase(node.handle);
-  bury_alone(lock, node);
+  mark_one_destroyed(lock, node);
 }
 
-void bury(TreeLock& lock, GraphRecord& graph) {
+void mark_destroyed(TreeLock& lock, GraphRecord& graph) {
   // The driver has destroyed these graphs, and with them their user objects.
   for (GraphRecord* each : graphs_within(graph)) {
-    for (const auto& entry : each->nodes()) bury_alone(lock, *entry.second);
+    for (const auto& entry : each->nodes()) mark_one_destroyed(lock, *entry.second);
     each->nodes() = {};
     each->handle = nullptr;
   }

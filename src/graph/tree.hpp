@@ -176,8 +176,8 @@ void for_each_known_node(GraphRecord& graph, Visit visit) {
 }
 
 /// Marks a node, or a graph, and all within it as gone, and drops what they kept.
-void bury(TreeLock& lock, NodeRecord& node);
-void bury(TreeLock& lock, GraphRecord& graph);
+void mark_destroyed(TreeLock& lock, NodeRecord& node);
+void mark_destroyed(TreeLock& lock, GraphRecord& graph);
 
 /// Gives `copy`, which the driver cloned from `original`, the same knowledge and the same bundles.
 void copy_records(GraphRecord& original, GraphRecord& copy);

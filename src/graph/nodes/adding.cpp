@@ -62,7 +62,7 @@ NodeRecord& enter_or_undo(TreeLock& lock, GraphRecord& graph, NewNode& made, Fin
     return node;
   } catch (...) {
     if (const auto entry = graph.nodes().find(made.handle); entry != graph.nodes().end()) {
-      bury(lock, *entry->second);
+      mark_destroyed(lock, *entry->second);
     }
     throw;
   }

@@ -121,7 +121,7 @@ void GraphNode::update(const GraphDefinition& child) const {
 
   CUgraphNodeParams native = detail::native_child_params(source.handle);
   scope.cuda.cuGraphNodeSetParams(node.handle, &native);
-  bury(lock, *node.branches.front());
+  mark_destroyed(lock, *node.branches.front());
   try {
     CUgraph copy = nullptr;
     scope.cuda.cuGraphChildGraphNodeGetGraph(node.handle, &copy);
@@ -145,7 +145,7 @@ void GraphNode::destroy() const {
   if (const CUresult status = destroy_node.attempt(node.handle); status != CUDA_SUCCESS) {
     destroy_node.check(status, describe(), "A graph with allocate or free nodes cannot lose nodes");
   }
-  bury(lock, node);
+  mark_destroyed(lock, node);
 }
 
 bool GraphNode::is_valid() const { return state_ && state_->handle; }

@@ -265,10 +265,10 @@ def test_an_unread_pickle_keeps_a_dropped_buffer_only_for_a_while(device, python
     python("""
         import pickle, weakref
         import cupola as cc
-        from cupola import _courier
+        from cupola import _lease_server
         from helpers import eventually
 
-        _courier.GRACE_SECONDS = 0.1
+        _lease_server.GRACE_SECONDS = 0.1
         buffer = cc.VirtualMemoryResource(0).allocate(1)
         pickle.dumps(buffer)
         watched = weakref.ref(buffer)

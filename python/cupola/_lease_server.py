@@ -67,7 +67,7 @@ def _has_relatives() -> bool:
     return False
 
 
-class _Courier:
+class _Server:
     """The sender's socket, and the thread that answers on it."""
 
     def __init__(self) -> None:
@@ -78,7 +78,7 @@ class _Courier:
         self.listener.listen(socket.SOMAXCONN)
         self.selector = selectors.PollSelector()
         self.selector.register(self.listener, selectors.EVENT_READ)
-        threading.Thread(target=self._serve, name="cupola-courier", daemon=True).start()
+        threading.Thread(target=self._serve, name="cupola-leases", daemon=True).start()
 
     def _serve(self) -> None:
         next_sweep = 0.0
@@ -167,7 +167,7 @@ def _own_buffer(name: bytes) -> _core.Buffer:
     return _core.Buffer.from_ipc_descriptor(pool, descriptor, stream=stream)
 
 
-class _Line:
+class _Connection:
     """This process's connection to one sender, which all its leases there share."""
 
     def __init__(self, sender: str) -> None:
@@ -185,7 +185,7 @@ class _Line:
 class Lease:
     """Keeps an object alive in another process, for as long as it lives itself."""
 
-    def __init__(self, line: _Line, verb: int, key: bytes) -> None:
+    def __init__(self, line: _Connection, verb: int, key: bytes) -> None:
         self._line, self._name = line, os.urandom(8)
         with line.asking:
             line.tell(verb, self._name + key)
@@ -198,30 +198,30 @@ class Lease:
 
 
 _lock = threading.RLock()
-_courier: _Courier | None = None
-_lines: weakref.WeakValueDictionary[str, _Line] = weakref.WeakValueDictionary()
+_server: _Server | None = None
+_connections: weakref.WeakValueDictionary[str, _Connection] = weakref.WeakValueDictionary()
 
 
 def _forget_parents_connections() -> None:
-    global _lock, _courier
-    for entry in list(_courier.selector.get_map().values()) if _courier else ():
+    global _lock, _server
+    for entry in list(_server.selector.get_map().values()) if _server else ():
         connection: Any = entry.fileobj
         connection.close()
-    for line in list(_lines.values()):
+    for line in list(_connections.values()):
         line.connection.close()
-    _lines.clear()
-    _lock, _courier = threading.RLock(), None
+    _connections.clear()
+    _lock, _server = threading.RLock(), None
 
 
 os.register_at_fork(after_in_child=_forget_parents_connections)
 
 
-def _running_courier() -> _Courier:
-    global _courier
+def _running_server() -> _Server:
+    global _server
     with _lock:
-        if _courier is None:
-            _courier = _Courier()
-        return _courier
+        if _server is None:
+            _server = _Server()
+        return _server
 
 
 def _require_same_user(connection: socket.socket) -> None:
@@ -240,8 +240,8 @@ def _connect(sender: str) -> socket.socket:
     return connection
 
 
-def _line_to(sender: str) -> _Line:
-    return _lines.get(sender) or _lines.setdefault(sender, _Line(sender))
+def _connection_to(sender: str) -> _Connection:
+    return _connections.get(sender) or _connections.setdefault(sender, _Connection(sender))
 
 
 def _not_found(what: str) -> RuntimeError:
@@ -252,7 +252,7 @@ def _not_found(what: str) -> RuntimeError:
 
 def address() -> str:
     """Return this process's socket address. There, a registered pool's key is its uuid."""
-    return _running_courier().address
+    return _running_server().address
 
 
 def offer(thing: object, original: object = None) -> bytes:
@@ -260,7 +260,7 @@ def offer(thing: object, original: object = None) -> bytes:
 
     `original` is the caller's own object, if `thing` is a second reference to the same resource.
     """
-    offers, fresh, has_relatives = _running_courier().offers, _Offer(thing), _has_relatives()
+    offers, fresh, has_relatives = _running_server().offers, _Offer(thing), _has_relatives()
     with _lock:
         entry = offers.get(fresh.key[:8])
         if entry is None or entry.thing() is not thing:
@@ -275,13 +275,13 @@ def offer(thing: object, original: object = None) -> bytes:
 def mark_read(sender: str, key: bytes) -> None:
     """Let the sender drop what it kept for a pickle."""
     with suppress(ConnectionError):
-        _line_to(sender).tell(_MARK_READ, key)
+        _connection_to(sender).tell(_MARK_READ, key)
 
 
 def lease_offer(sender: str, key: bytes, what: str) -> Lease:
     """Keep alive, in the sender, the object that was offered under `key`."""
     try:
-        return Lease(_line_to(sender), _LEASE_OFFER, key)
+        return Lease(_connection_to(sender), _LEASE_OFFER, key)
     except ConnectionError:
         raise _not_found(what) from None
 
@@ -290,7 +290,7 @@ def lease_buffer(senders: tuple[str, ...], pool: UUID, descriptor: Any) -> Lease
     """Keep a pool's buffer, in the first of `senders` that has it."""
     for sender in senders:
         with suppress(ConnectionError):
-            return Lease(_line_to(sender), _LEASE_BUFFER, pool.bytes + descriptor.__getstate__())
+            return Lease(_connection_to(sender), _LEASE_BUFFER, pool.bytes + descriptor.__getstate__())
     raise _not_found(f"The buffer of {descriptor.size} bytes")
 
 

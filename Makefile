@@ -3,20 +3,24 @@ BUILD ?= build
 OPERATIONS ?= 1000000
 SEED ?= 1
 FUZZ_SECONDS ?= 60
+# For `make test-cuda-12`.
+CUDA ?= 12.4
 
 PYTHON_IN_VENV := $(CURDIR)/.venv/bin/python
 # Compiling many files as one makes a first build much faster. `make dev` is for editing.
 UNITY ?= ON
+# CI turns this on. A newer compiler's warning must not stop a user's build.
+WERROR ?= OFF
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(PYTHON_IN_VENV) \
 	-DCMAKE_BUILD_TYPE=Release -DCUPOLA_PRECOMPILE_HEADERS=OFF \
 	-DCMAKE_UNITY_BUILD=$(UNITY) -DCMAKE_UNITY_BUILD_BATCH_SIZE=16 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-	-DCUPOLA_WARNINGS_AS_ERRORS=ON -DCUPOLA_BUILD_TESTS=ON
+	-DCUPOLA_WARNINGS_AS_ERRORS=$(WERROR) -DCUPOLA_BUILD_TESTS=ON
 COMPILE := cmake --build $(BUILD) --parallel $(shell nproc)
 HAS_GPU := $(PYTHON_IN_VENV) -c 'import cupola as c; exit(not c.is_available() or c.simulator.is_enabled())'
 USE_BUILD = ln -sf $(abspath $(BUILD))/bin/cupola .venv/bin/cupola && echo $(abspath $(BUILD))/python > \
 	"$$($(PYTHON_IN_VENV) -c 'import site; print(site.getsitepackages()[0])')/cupola.pth"
 
-.PHONY: build dev demo test sanitize sanitize-python soak fuzz packages bench docs lint format clean
+.PHONY: build dev demo test test-cuda-12 newest-headers sanitize sanitize-python soak fuzz packages bench docs lint format clean
 
 build:
 	scripts/setup build
@@ -40,6 +44,16 @@ test: build
 	scripts/on-device ctest --test-dir $(BUILD) --output-on-failure --parallel 2
 	scripts/on-device $(PYTHON_IN_VENV) -m pytest -q -m 'not alone' --numprocesses auto --maxprocesses 8
 	if $(HAS_GPU); then $(PYTHON_IN_VENV) -m pytest -q -m alone; fi
+
+# The main tests on the simulator of an older driver, with NVIDIA's compilers of that release.
+test-cuda-12: build
+	scripts/setup test
+	$(COMPILE) --target cupola_tests
+	scripts/test-cuda-12 $(BUILD) $(CUDA)
+
+newest-headers:
+	scripts/setup build
+	scripts/check-headers $(BUILD)-headers
 
 # The C++ tests and a short soak on the simulator, under AddressSanitizer with UBSan and under
 # ThreadSanitizer.
@@ -104,4 +118,4 @@ format:
 	.venv/bin/ruff format
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-fuzz dist
+	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-fuzz $(BUILD)-headers dist

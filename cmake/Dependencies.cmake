@@ -1,24 +1,29 @@
-# Each library comes from the system if it is there, and from a pinned download if not.
+# Each library comes from the system if it is there, and from a download pinned by hash if not.
 
 include(FetchContent)
 find_package(Threads REQUIRED)
 
-macro(cupola_require package version repository tag)
+macro(cupola_require package version repository tag sha256)
   find_package(${package} ${version} CONFIG QUIET)
   if(NOT ${package}_FOUND)
-    FetchContent_Declare(${package} URL https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz)
+    FetchContent_Declare(${package} URL https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz
+      URL_HASH SHA256=${sha256})
     FetchContent_MakeAvailable(${package})
   endif()
 endmacro()
 
-cupola_require(fmt 9 fmtlib/fmt 10.2.1)
-cupola_require(nlohmann_json 3.10 nlohmann/json v3.11.3)
+cupola_require(fmt 9 fmtlib/fmt 10.2.1
+  1250e4cc58bf06ee631567523f48848dc4596133e163f02615c97f78bab6c811)
+cupola_require(nlohmann_json 3.10 nlohmann/json v3.11.3
+  0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406)
 if(CUPOLA_BUILD_CLI)
-  cupola_require(CLI11 2.1 CLIUtils/CLI11 v2.4.2)
+  cupola_require(CLI11 2.1 CLIUtils/CLI11 v2.4.2
+    f2d893a65c3b1324c50d4e682c0cdc021dd0477ae2c048544f39eed6654b699a)
 endif()
 if(CUPOLA_BUILD_TESTS)
   set(INSTALL_GTEST OFF)
-  cupola_require(GTest 1.12 google/googletest v1.14.0)
+  cupola_require(GTest 1.12 google/googletest v1.14.0
+    8ad598c73ad796e0d8280b082cebd82a630d73e73cd3c70057938a6501bba5d7)
 endif()
 
 # A wheel cannot count on the system's libfmt, and clang mangles some of its names unlike g++.
@@ -31,7 +36,8 @@ endif()
 
 find_path(CUPOLA_XXHASH_INCLUDE_DIR xxhash.h PATHS ${PROJECT_SOURCE_DIR}/.deps/include)
 if(NOT CUPOLA_XXHASH_INCLUDE_DIR)
-  FetchContent_Declare(xxhash URL https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.2.tar.gz)
+  FetchContent_Declare(xxhash URL https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.2.tar.gz
+    URL_HASH SHA256=baee0c6afd4f03165de7a4e67988d16f0f2b257b51d0e3cb91909302a26a79c4)
   FetchContent_MakeAvailable(xxhash)
   set(CUPOLA_XXHASH_INCLUDE_DIR ${xxhash_SOURCE_DIR} CACHE PATH "" FORCE)
 endif()

@@ -1,4 +1,4 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 if(SKBUILD)
@@ -19,7 +19,12 @@ endforeach()
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN cupola ${sources})
+# nanobind takes each of these only where the interpreter suits it.
+set(abi STABLE_ABI)
+if(Python_VERSION VERSION_GREATER_EQUAL 3.14)
+  list(APPEND abi FREE_THREADED)
+endif()
+nanobind_add_module(_core ${abi} NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN cupola ${sources})
 cupola_warnings(_core)
 target_include_directories(_core PRIVATE src)
 target_link_libraries(_core PRIVATE cupola)

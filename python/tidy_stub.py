@@ -55,7 +55,7 @@ def is_private(name: str) -> bool:
 
 
 def as_callable_object(overloads: list[ast.FunctionDef], owner: str) -> list[ast.stmt]:
-    """A free or static function of nanobind's is an object with `__call__`, which never binds."""
+    """A static method of nanobind's is an object with `__call__`, which never binds."""
     name = overloads[0].name
     protocol = statement(f"@typing.type_check_only\nclass _{owner}_{name}(typing.Protocol): ...")
     protocol.body = overloads
@@ -65,8 +65,7 @@ def as_callable_object(overloads: list[ast.FunctionDef], owner: str) -> list[ast
         function.decorator_list = [
             each for each in function.decorator_list if ast.unparse(each) != "staticmethod"
         ]
-    kind = f"typing.ClassVar[{protocol.name}]" if owner else protocol.name
-    return [protocol, statement(f"{name}: {kind}")]
+    return [protocol, statement(f"{name}: typing.ClassVar[{protocol.name}]")]
 
 
 def can_be_subclassed(runtime: type) -> bool:
@@ -104,7 +103,8 @@ def tidy(scope: ast.Module | ast.ClassDef, runtime: object, protocols: list[ast.
         if is_private(name) or name in done:
             continue
         member = getattr(runtime, name, None)
-        if isinstance(node, ast.FunctionDef) and type(member).__name__ == "nb_func":
+        is_static = isinstance(scope, ast.ClassDef) and type(member).__name__ == "nb_func"
+        if isinstance(node, ast.FunctionDef) and is_static:
             done.add(name)
             overloads = [each for each in members if name_of(each) == name]
             protocol, node = as_callable_object(overloads, getattr(scope, "name", ""))

@@ -29,12 +29,14 @@ if(CUPOLA_BOOST_INCLUDE_DIR)
   set_property(SOURCE system/metrics_server.cpp APPEND PROPERTY COMPILE_DEFINITIONS CUPOLA_HAS_BOOST)
 endif()
 
-# The last place where the compiler is sought. A wheel is built against one that will be gone.
+# The last places where the compiler is sought. A wheel is built against one that will be gone.
 if(NOT SKBUILD)
   cmake_path(GET CUPOLA_CUDA_INCLUDE_DIR PARENT_PATH build_toolkit)
+  set(build_wheels ${Python_SITEARCH})
 endif()
-target_compile_definitions(cupola PRIVATE
-  CUPOLA_VERSION="${PROJECT_VERSION}" CUPOLA_BUILD_TOOLKIT="${build_toolkit}")
+set_property(SOURCE api/toolkit.cpp APPEND PROPERTY COMPILE_DEFINITIONS
+  CUPOLA_BUILD_TOOLKIT="${build_toolkit}" CUPOLA_BUILD_WHEELS="${build_wheels}")
+target_compile_definitions(cupola PRIVATE CUPOLA_VERSION="${PROJECT_VERSION}")
 
 target_compile_options(cupola PRIVATE -fno-semantic-interposition -fno-plt)
 target_link_options(cupola PRIVATE

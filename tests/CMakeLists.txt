@@ -1,8 +1,9 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/*.cpp)
-add_executable(cupola_tests ${sources})
+# The library does not export what reads the control groups.
+add_executable(cupola_tests ${sources} ${PROJECT_SOURCE_DIR}/src/core/machine.cpp)
 cupola_warnings(cupola_tests)
 target_compile_options(cupola_tests PRIVATE -O0)
-target_include_directories(cupola_tests PRIVATE cpp ${PROJECT_SOURCE_DIR}/sim)
+target_include_directories(cupola_tests PRIVATE cpp ${PROJECT_SOURCE_DIR}/sim ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(cupola_tests PRIVATE CUPOLA_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_link_libraries(cupola_tests PRIVATE
   cupola cupola_cuda_headers GTest::gmock GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})

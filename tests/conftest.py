@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import cupola as cc
-from helpers import Gate
+from helpers import Gate, cuda_version
 
 DATA = Path(__file__).parent / "data"
 
@@ -40,6 +40,21 @@ def pytest_runtest_setup(item):
         if applies and (marker := item.get_closest_marker(name)):
             reason = marker.args[0] if marker.args else marker.kwargs["reason"]
             pytest.skip(f"needs {needs}: {reason}")
+    for marker in item.iter_markers("cuda"):
+        version, reason = marker.args
+        if cc.is_available() and cuda_version() < version:
+            pytest.skip(f"needs CUDA {version}: {reason}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """On an older driver, a test ends where Cupola names the driver that a feature needs."""
+    try:
+        return (yield)
+    except cc.CUDAUnavailableError as error:
+        if "needs a driver for CUDA" in str(error) and cuda_version() < 13:
+            pytest.skip(str(error))
+        raise
 
 
 @pytest.fixture(autouse=True)

@@ -15,6 +15,13 @@ ONE = cc.LaunchConfig(grid=1, block=1)
 CUPOLA = Path(cc.__file__).parent / "bin/cupola"
 
 
+def cuda_version():
+    """The driver's, as in 12.4."""
+    version = ctypes.c_int()
+    ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    return float(f"{version.value // 1000}.{version.value // 10 % 100}")
+
+
 def compile_kernel(source, name="k", **options):
     return cc.Program(source, "c++", options).compile("cubin").get_kernel(name)
 

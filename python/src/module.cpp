@@ -4,6 +4,7 @@
 #include <cupola/core/simulator.hpp>
 
 #include "core/binding.hpp"
+#include "core/functions.hpp"
 
 namespace cupola::python {
 namespace {
@@ -54,5 +55,8 @@ NB_MODULE(_core, module) {
   module.def("bind_system", [](nanobind::handle target) {
     auto into = nanobind::borrow<nanobind::module_>(target);
     bind_system(into);
+    lock_functions(into);
   });
+  add_signatures(module);
+  lock_functions(module);
 }

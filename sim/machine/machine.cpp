@@ -1,5 +1,6 @@
 #include "machine/machine.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <stdexcept>
@@ -23,7 +24,17 @@ std::optional<uint64_t> parse_size(std::string_view text) {
   return count ? std::optional(*count << shift) : std::nullopt;
 }
 
+const Release* find_release(std::string_view name) {
+  const auto* found = std::ranges::find(kReleases, name, &Release::name);
+  return found != kReleases.end() ? found : nullptr;
+}
+
 }  // namespace
+
+const Release& release() {
+  static const Release* const chosen = find_release(variable("CUPOLA_SIM_CUDA"));
+  return chosen != nullptr ? *chosen : kReleases.back();
+}
 
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
@@ -55,6 +66,10 @@ Machine read_machine() {
           text));
     }
     machine.memory = *size;
+  }
+  if (const auto text = variable("CUPOLA_SIM_CUDA"); !text.empty() && !find_release(text)) {
+    throw std::invalid_argument(fmt::format(
+        "CUPOLA_SIM_CUDA is '{}': expected 12.4, 12.5, 12.6, 12.8, 12.9 or 13.0", text));
   }
   return machine;
 }

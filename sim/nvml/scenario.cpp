@@ -315,7 +315,13 @@ Answer& Readings::read(std::string_view key) {
 }
 
 Scenario parse_scenario(std::string_view json, int boards) {
-  const Json system_defaults = parse_json(kSystemDefaults);
+  const std::string driver = release().driver;
+  const std::string nvml_prefix = std::to_string(release().cuda / 1000) + '.';
+  Json system_defaults = parse_json(kSystemDefaults);
+  system_defaults["driver_version"] = driver;
+  system_defaults["nvml_version"] = nvml_prefix + driver;
+  system_defaults["driver_branch"] = 'r' + driver.substr(0, 3) + "_00";
+  system_defaults["cuda_version"] = static_cast<unsigned>(release().cuda);
   const Json board_defaults = parse_json(kBoardDefaults);
   Scenario scenario;
   set_defaults(scenario, system_defaults);
@@ -341,7 +347,8 @@ Scenario parse_scenario(std::string_view json, int boards) {
   // NVML is always of the driver's own release.
   if (root.has("driver_version") && !root.has("nvml_version") &&
       document["driver_version"].is_string()) {
-    scenario.read("nvml_version").items = {"13." + document["driver_version"].get<std::string>()};
+    scenario.read("nvml_version").items = {nvml_prefix +
+                                           document["driver_version"].get<std::string>()};
   }
   std::ranges::stable_sort(scenario.events, {}, &ScriptedEvent::after);
   return scenario;

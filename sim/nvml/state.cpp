@@ -53,6 +53,19 @@ void refuse_if_scripted(const char* function) {
   }
 }
 
+/// An older NVML does not export these. Bindings report that with the same status.
+void refuse_if_later(std::string_view function) {
+  constexpr std::pair<std::string_view, int> kSince[] = {
+      {"nvmlDeviceGetClockOffsets", 12050},       {"nvmlDeviceGetDriverModel_v2", 12050},
+      {"nvmlSystemGetDriverBranch", 12060},       {"nvmlDeviceGetCoolerInfo", 12080},
+      {"nvmlDeviceGetDramEncryptionMode", 12080}, {"nvmlDeviceGetFanSpeedRPM", 12080},
+      {"nvmlDeviceGetMarginTemperature", 12080},  {"nvmlDeviceGetPlatformInfo", 12080},
+      {"nvmlDeviceGetTemperatureV", 12080},       {"nvmlSystemEventSetCreate", 12090},
+      {"nvmlDeviceGetAddressingMode", 13000},     {"nvmlDeviceGetRepairStatus", 13000}};
+  for (const auto& [name, cuda] : kSince)
+    require(release().cuda >= cuda || name != function, NVML_ERROR_FUNCTION_NOT_FOUND);
+}
+
 Board& board_of(nvmlDevice_t handle) {
   const uintptr_t index =
       (reinterpret_cast<uintptr_t>(handle) - kFirstDeviceHandle) / kHandlesPerBoard;
@@ -89,6 +102,7 @@ State& state() {
 nvmlReturn_t call(const char* function, const std::function<void()>& body) {
   return locked([&] {
     require(state().users > 0, NVML_ERROR_UNINITIALIZED);
+    refuse_if_later(function);
     refuse_if_scripted(function);
     body();
   });

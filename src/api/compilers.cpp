@@ -13,7 +13,7 @@ template <class Pointer>
 void require_symbol(SharedLibrary library, const char* name, Pointer& pointer) {
   pointer = reinterpret_cast<Pointer>(library.symbol(name));
   if (!pointer) {
-    fail<UnavailableError>("{} lacks {}. {}", library.path().native(), name, kToolkitAdvice);
+    fail<UnavailableError>("{} lacks {}. {}", library.path().native(), name, advice_on_getting());
   }
 }
 
@@ -22,6 +22,10 @@ Nvrtc load_nvrtc() {
   const SharedLibrary library = toolkit().nvrtc;
   Nvrtc table;
   CUPOLA_NVRTC_FUNCTIONS(X)
+  if (toolkit().version >= kPrecompilesHeaders) {
+    X(nvrtcSetPCHHeapSize)
+    X(nvrtcGetPCHCreateStatus)
+  }
   return table;
 }
 
@@ -37,7 +41,7 @@ NvJitLink load_nvjitlink() {
   if (table.version < toolkit().version) {
     fail<UnavailableError>("the linker {} is from CUDA {}, older than the compiler's {}. {}",
                            table.path.native(), cuda_version_text(table.version),
-                           cuda_version_text(toolkit().version), kToolkitAdvice);
+                           cuda_version_text(toolkit().version), advice_on_getting());
   }
   if (table.version >= kLinksToLtoIr) {
     X(nvJitLinkGetLinkedLTOIRSize)

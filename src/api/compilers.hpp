@@ -22,9 +22,7 @@ namespace cupola::detail {
   X(nvrtcGetCUBIN)                \
   X(nvrtcGetLTOIRSize)            \
   X(nvrtcGetLTOIR)                \
-  X(nvrtcGetLoweredName)          \
-  X(nvrtcSetPCHHeapSize)          \
-  X(nvrtcGetPCHCreateStatus)
+  X(nvrtcGetLoweredName)
 
 #define CUPOLA_NVJITLINK_FUNCTIONS(X) \
   X(nvJitLinkVersion)                 \
@@ -41,12 +39,18 @@ namespace cupola::detail {
   X(nvJitLinkGetInfoLogSize)          \
   X(nvJitLinkGetInfoLog)
 
+constexpr int kPrecompilesHeaders = 12080;
+/// From this NVRTC on, it has a cache of its own, and the flag `--no-cache`.
+constexpr int kHasOwnCache = 12090;
 /// 13.2 and 13.3 have the functions, but they fail.
 constexpr int kLinksToLtoIr = 13040;
 
 #define X(name) decltype(&::name) name = nullptr;
 struct Nvrtc {
   CUPOLA_NVRTC_FUNCTIONS(X)
+  // Null before `kPrecompilesHeaders`.
+  X(nvrtcSetPCHHeapSize)
+  X(nvrtcGetPCHCreateStatus)
 };
 
 struct NvJitLink {

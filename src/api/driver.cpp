@@ -41,15 +41,17 @@ constexpr std::string_view kForkAdvice =
   }
 }
 
+[[noreturn]] void refuse_old_driver(SharedLibrary library) {
+  fail<UnavailableError>("the CUDA driver {} is too old: install {} or later",
+                         library.path().native(), driver_text(kOldestCuda));
+}
+
 std::unique_ptr<Driver> start_driver() {
   const SharedLibrary library = open_driver_library();
   const auto look_up =
       reinterpret_cast<PFN_cuGetProcAddress_v12000>(library.symbol("cuGetProcAddress_v2"));
   const auto init = reinterpret_cast<PFN_cuInit_v2000>(library.symbol("cuInit"));
-  if (!look_up || !init) {
-    fail<UnavailableError>("{} is not a driver for CUDA 12 or later: install driver 580 or newer",
-                           library.path().native());
-  }
+  if (!look_up || !init) refuse_old_driver(library);
 
   auto table = std::make_unique<Driver>();
   const auto fill = [look_up](auto& function) {
@@ -58,13 +60,16 @@ std::unique_ptr<Driver> start_driver() {
     function.pointer = reinterpret_cast<decltype(function.pointer)>(address);
   };
 #define X(name, version) fill(table->name);
+#define OLDER(name, version) fill(table->name##_v##version);
 #include "api/driver_functions.def"
+#undef OLDER
 #undef X
 
   if (const CUresult status = init(0); status != CUDA_SUCCESS) {
     refuse_to_start(status, *table, library);
   }
   table->cuDriverGetVersion(&table->version);
+  if (table->version < kOldestCuda) refuse_old_driver(library);
   return table;
 }
 
@@ -80,6 +85,18 @@ SharedLibrary open_driver_library() {
   fail<UnavailableError>(
       "no CUDA driver: {} was not found (tried LD_LIBRARY_PATH and the system's folders: {}). {}",
       kDriverName, reason, kSimulatorAdvice);
+}
+
+int installed_driver_version() {
+  if (const Driver* started = started_driver.load()) return started->version;
+  try {
+    const auto ask = reinterpret_cast<PFN_cuDriverGetVersion_v2020>(
+        open_driver_library().symbol("cuDriverGetVersion"));
+    int version = 0;
+    return ask && ask(&version) == CUDA_SUCCESS ? version : 0;
+  } catch (const UnavailableError&) {
+    return 0;
+  }
 }
 
 const Driver& start_driver_or_refuse() {
@@ -102,6 +119,17 @@ const Driver& start_driver_or_refuse() {
 
 std::string cuda_version_text(int version) {
   return fmt::format("{}.{}", version / 1000, version / 10 % 100);
+}
+
+std::string driver_text(int version) {
+  constexpr std::pair<int, int> kReleases[] = {{12040, 550}, {12050, 555}, {12060, 560},
+                                               {12080, 570}, {12090, 575}, {13000, 580},
+                                               {13010, 590}};
+  std::string text = "a driver for CUDA " + cuda_version_text(version);
+  for (const auto& [cuda, release] : kReleases) {
+    if (cuda == version) text += fmt::format(" (release {})", release);
+  }
+  return text;
 }
 
 }  // namespace cupola::detail

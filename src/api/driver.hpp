@@ -29,7 +29,8 @@ namespace cupola::detail {
 /// it.
 [[noreturn]] void throw_driver_error(CUresult status, const char* call,
                                      std::string_view subject = {}, std::string_view advice = {});
-[[noreturn]] void throw_missing_function(const char* name, int version);
+/// Throws `UnavailableError`: `feature` needs a driver for the CUDA `version`, as in 12080.
+[[noreturn]] void throw_driver_too_old(const char* feature, int version);
 
 /// Whether work on the device has failed, which leaves its context unusable for good.
 constexpr bool is_fault(CUresult status) {
@@ -72,10 +73,13 @@ struct DriverFunction<CUresult (*)(Args...)> {
   int version;
   CUresult (*pointer)(Args...) = nullptr;
 
+  /// Whether the driver has it.
+  explicit operator bool() const { return pointer != nullptr; }
+
   /// For callers that expect some failures.
   [[nodiscard]] CUresult attempt(Args... args) const {
     if (!pointer) [[unlikely]] {
-      throw_missing_function(name, version);
+      throw_driver_too_old(name, version);
     }
     return pointer(args...);
   }
@@ -91,15 +95,29 @@ struct DriverFunction<CUresult (*)(Args...)> {
 
 struct Driver {
 #define X(name, version) DriverFunction<PFN_##name##_v##version> name{#name, version};
+#define OLDER(name, version) \
+  DriverFunction<PFN_##name##_v##version> name##_v##version{#name, version};
 #include "api/driver_functions.def"
+#undef OLDER
 #undef X
+
+  /// Throws `UnavailableError` unless the driver is for the CUDA `needed` or a later one.
+  void require(int needed, const char* feature) const {
+    if (version < needed) throw_driver_too_old(feature, needed);
+  }
 
   /// The newest CUDA it supports, as in 13000.
   int version = 0;
 };
 
+/// The oldest CUDA whose driver and compilers Cupola runs on.
+constexpr int kOldestCuda = 12040;
+
 /// Finds `libcuda.so.1` without starting it. Throws `UnavailableError`.
 SharedLibrary open_driver_library();
+
+/// The newest CUDA that the driver supports, without starting it. 0 if there is no driver.
+int installed_driver_version();
 
 inline std::atomic<const Driver*> started_driver{nullptr};
 
@@ -117,5 +135,7 @@ const Driver& start_driver_or_refuse();
 
 /// 13000 as "13.0".
 std::string cuda_version_text(int version);
+/// 13000 as "a driver for CUDA 13.0 (release 580)".
+std::string driver_text(int version);
 
 }  // namespace cupola::detail

@@ -84,11 +84,14 @@ void throw_driver_error(CUresult status, const char* call, std::string_view subj
   throw Error(message, std::move(details));
 }
 
-void throw_missing_function(const char* name, int version) {
+void throw_driver_too_old(const char* feature, int version) {
+  const int installed = installed_driver_version();
   throw UnavailableError(
-      fmt::format("the installed driver lacks {}, which needs a driver for CUDA {} or later", name,
-                  cuda_version_text(version)),
-      {ErrorDomain::Driver, CUDA_ERROR_NOT_FOUND, name});
+      installed >= version
+          ? fmt::format("the installed driver lacks {}: reinstall it", feature)
+          : fmt::format("{} needs {} or later, and this one is for CUDA {}", feature,
+                        driver_text(version), cuda_version_text(installed)),
+      {ErrorDomain::Driver, CUDA_ERROR_NOT_FOUND, feature});
 }
 
 }  // namespace cupola::detail

@@ -27,9 +27,6 @@ void probe_driver(Component& found) {
   const int version = detail::driver().version;
   found.version = fmt::format("CUDA {}{}", detail::cuda_version_text(version),
                               simulator::is_enabled() ? ", simulated" : "");
-  if (version / 1000 < CUDA_VERSION / 1000) {
-    found.problem = "this driver cannot run CUDA 13 code: install driver 580 or newer";
-  }
 }
 
 void probe_nvrtc(Component& found) {
@@ -37,6 +34,11 @@ void probe_nvrtc(Component& found) {
   found.path = toolkit.nvrtc.path();
   found.version = fmt::format("{}, {}", detail::cuda_version_text(toolkit.version), toolkit.origin);
   detail::nvrtc();
+  if (const int driver = detail::installed_driver_version();
+      driver > 0 && driver / 1000 < toolkit.version / 1000) {
+    found.problem = fmt::format("its code needs {} or later: unset CUPOLA_TOOLKIT",
+                                detail::driver_text(toolkit.version / 1000 * 1000));
+  }
 }
 
 void probe_nvjitlink(Component& found) {
@@ -53,7 +55,7 @@ void probe_headers(Component& found) {
   if (!toolkit.missing_header_wheels.empty()) {
     found.problem = fmt::format(
         "the CUDA {} headers of {} were not found. {}", detail::cuda_version_text(toolkit.version),
-        detail::join(toolkit.missing_header_wheels), detail::kToolkitAdvice);
+        detail::join(toolkit.missing_header_wheels), detail::advice_on_getting());
   }
 }
 

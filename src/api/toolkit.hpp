@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -30,7 +31,11 @@ struct Toolkit {
 /// Found on first use. Throws `UnavailableError`, and then looks again next time.
 const Toolkit& toolkit();
 
+/// For a compile worker, which must use its parent's NVRTC and must not load the driver.
+void adopt_nvrtc(SharedLibrary library);
+
 SharedLibrary open_nvjitlink();
+SharedLibrary open_cupti();
 
 /// A toolkit's, a wheel's, or the first on the PATH.
 std::optional<std::filesystem::path> find_nvcc();
@@ -39,8 +44,8 @@ std::filesystem::path nvcc_path();
 /// Changes with nvcc's build, and with that of the host compiler whose headers it reads.
 std::string nvcc_fingerprint();
 
-/// How to get these parts.
-extern const char* const kToolkitAdvice;
-extern const char* const kNvccAdvice;
+enum class ToolkitPart : std::uint8_t { Nvrtc, Nvcc, Nvvm, Cupti };
+/// How to get a part, in the version that suits the driver and the NVRTC in use.
+std::string advice_on_getting(ToolkitPart part = ToolkitPart::Nvrtc);
 
 }  // namespace cupola::detail

@@ -33,8 +33,9 @@ void ask_driver(Function detail::Driver::* step, int pid, Argument argument) {
   const Function& function = cuda.*step;
   if (cuda.version < kFirstDriverWithCheckpoints || !function.pointer) {
     refuse_checkpoints(function.name, CUDA_ERROR_NOT_FOUND,
-                       fmt::format("It is for CUDA {}; {} needs 12.8 or later",
-                                   detail::cuda_version_text(cuda.version), function.name));
+                       fmt::format("It is for CUDA {}; {} needs {} or later",
+                                   detail::cuda_version_text(cuda.version), function.name,
+                                   detail::driver_text(kFirstDriverWithCheckpoints)));
   }
   const CUresult status = function.attempt(pid, argument);
   // A driver that has told a process's state does have checkpoints.
@@ -90,8 +91,11 @@ State Process::state() const {
     case CU_PROCESS_STATE_LOCKED: return State::Locked;
     case CU_PROCESS_STATE_CHECKPOINTED: return State::Checkpointed;
     case CU_PROCESS_STATE_FAILED: return State::Failed;
+    default: break;  // CUDA 13.4 adds states for steps that are taken in two calls.
   }
-  detail::fail<StateError>("process {} is in the unknown state {}", pid_, static_cast<int>(state));
+  detail::fail<StateError>(
+      "process {} is in state {}, as in the middle of another tool's checkpoint: let that finish",
+      pid_, static_cast<int>(state));
 }
 
 int Process::restore_thread_id() const {
@@ -114,6 +118,7 @@ void Process::checkpoint() const {
 }
 
 void Process::restore(const GpuMapping& mapping) const {
+  if (!mapping.empty()) detail::checkpoint_driver().require(13000, "restoring onto other GPUs");
   std::vector<CUcheckpointGpuPair> pairs;
   for (const auto& [from, to] : mapping) {
     pairs.push_back({std::bit_cast<CUuuid>(from), std::bit_cast<CUuuid>(to)});

@@ -37,6 +37,7 @@ Kernel as_kernel(std::unique_ptr<KernelState> state) {
 }
 
 std::optional<Kernel> own_kernel(CUkernel handle, const char* symbol) {
+  if (!driver().cuKernelGetLibrary) return std::nullopt;
   CUlibrary library = nullptr;
   driver().cuKernelGetLibrary(&library, handle);
   const auto code = code_with_handle(library);

@@ -71,8 +71,21 @@ void allow_cluster(const KernelState& kernel, Dim3 cluster, const ContextState& 
   kernel.set_attribute(kAllowed, 1, context.device);
 }
 
+namespace {
+
+void require_driver_for(const LaunchConfig& config) {
+  const Driver& cuda = driver();
+  if (config.preferred_shared_memory_carveout)
+    cuda.require(12050, "preferred_shared_memory_carveout");
+  if (config.preferred_cluster) cuda.require(12080, "preferred_cluster");
+  if (config.nvlink_util_centric_scheduling) cuda.require(13000, "nvlink_util_centric_scheduling");
+}
+
+}  // namespace
+
 void prepare_config(LaunchConfig& config, KernelState& kernel, const ContextState& context) {
   if (!has_attributes(config)) return;
+  require_driver_for(config);
   for_each_attribute(
       [](const LaunchAttribute& attribute, auto& value) {
         if (attribute.place == AttributePlace::Streams) value = {};
@@ -86,6 +99,7 @@ void prepare_config(LaunchConfig& config, KernelState& kernel, const ContextStat
 
 void NativeLaunch::add_attributes(KernelState& kernel, const LaunchConfig& from,
                                   const ContextState& context) {
+  require_driver_for(from);
   const bool sets_cluster =
       from.cluster && !counts_grid_in_clusters(kernel, *from.cluster, context);
   if (sets_cluster) {

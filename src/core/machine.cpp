@@ -23,9 +23,9 @@ std::optional<std::uint64_t> kernel_figure(const fs::path& path, std::string_vie
 }
 
 /// This process's groups and their ancestors, under cgroup v2 and under one controller of v1.
-std::vector<fs::path> control_groups(const std::string& controller) {
+std::vector<fs::path> control_groups(const fs::path& root, const std::string& controller) {
   std::vector<fs::path> groups;
-  std::ifstream listing{"/proc/self/cgroup"};
+  std::ifstream listing{root / "proc/self/cgroup"};
   for (std::string line; std::getline(listing, line);) {  // As in "3:cpu,cpuacct:/job".
     const std::size_t first = line.find(':');
     const std::size_t second = line.find(':', first + 1);
@@ -33,10 +33,10 @@ std::vector<fs::path> control_groups(const std::string& controller) {
     if (!controllers.empty() &&
         (',' + controllers + ',').find(',' + controller + ',') == std::string::npos)
       continue;
-    const fs::path root = fs::path{"/sys/fs/cgroup"} / controllers;
+    const fs::path mount = root / "sys/fs/cgroup" / controllers;
     for (fs::path group = fs::path{line.substr(second + 1)}.relative_path();;
          group = group.parent_path()) {
-      groups.push_back(root / group);
+      groups.push_back(mount / group);
       if (group.empty()) break;
     }
   }
@@ -45,15 +45,15 @@ std::vector<fs::path> control_groups(const std::string& controller) {
 
 }  // namespace
 
-std::uint64_t available_host_memory() {
+std::uint64_t available_host_memory(const fs::path& root) {
   struct Files {
     const char* limit;
     const char* usage;
     std::string prefix;
   };
-  std::uint64_t least = kernel_figure("/proc/meminfo", "MemAvailable:").value_or(UINT64_MAX >> 10)
-                        << 10;
-  for (const fs::path& group : control_groups("memory")) {
+  std::uint64_t least =
+      kernel_figure(root / "proc/meminfo", "MemAvailable:").value_or(UINT64_MAX >> 10) << 10;
+  for (const fs::path& group : control_groups(root, "memory")) {
     for (const Files& files : {Files{"memory.max", "memory.current", ""},
                                Files{"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"}}) {
       const auto limit = kernel_figure(group / files.limit);
@@ -68,12 +68,12 @@ std::uint64_t available_host_memory() {
   return least;
 }
 
-unsigned usable_processors() {
+unsigned usable_processors(const fs::path& root) {
   cpu_set_t allowed;
   std::uint64_t least = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                             ? CPU_COUNT(&allowed)
                             : std::thread::hardware_concurrency();
-  for (const fs::path& group : control_groups("cpu")) {
+  for (const fs::path& group : control_groups(root, "cpu")) {
     std::uint64_t quota = 0;
     std::uint64_t period = 0;
     if (!(std::ifstream{group / "cpu.max"} >> quota >> period)) {

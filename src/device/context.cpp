@@ -108,6 +108,22 @@ ContextPointer context_for(CUcontext handle, Owner owner) {
   return ContextPointer{new ContextState{handle, device, false, std::move(owner), id}};
 }
 
+CUcontext context_of_stream(CUstream stream) {
+  const Driver& cuda = driver();
+  CUcontext context = nullptr;
+  CUgreenCtx green = nullptr;
+  // Before CUDA 13, cuStreamGetCtx may refuse a green context's stream.
+  if (cuda.version < 13000) cuda.cuStreamGetGreenCtx(stream, &green);
+  green ? cuda.cuCtxFromGreenCtx(&context, green) : cuda.cuStreamGetCtx(stream, &context);
+  return context;
+}
+
+void record_context(const ContextState& context, CUevent event) {
+  const Driver& cuda = driver();
+  if (cuda.cuCtxRecordEvent) return cuda.cuCtxRecordEvent(context.handle, event);
+  ContextScope{context}.cuda.cuCtxSynchronize();
+}
+
 ContextPointer ambient_context(CUcontext current) {
   return current ? context_for(current) : primary_context(0);
 }

@@ -53,6 +53,12 @@ ContextPointer context_for(CUcontext handle, Owner owner = {});
 /// Null unless it is one of Cupola's.
 ContextPointer find_green_context(CUcontext handle);
 
+/// The context of a stream that is not a default one.
+CUcontext context_of_stream(CUstream stream);
+/// Has `event` follow all the work in `context`. Before CUDA 12.5, this waits for that work
+/// instead.
+void record_context(const ContextState& context, CUevent event);
+
 inline CUcontext current_context(const Driver& cuda) {
   CUcontext current = nullptr;
   cuda.cuCtxGetCurrent(&current);

@@ -13,7 +13,18 @@ using detail::driver;
 
 int DeviceProperties::query(int attribute) const {
   int value = 0;
-  driver().cuDeviceGetAttribute(&value, static_cast<CUdevice_attribute>(attribute), device_);
+  const detail::Driver& cuda = driver();
+  const auto which = static_cast<CUdevice_attribute>(attribute);
+  if (which == CU_DEVICE_ATTRIBUTE_GPU_PCI_DEVICE_ID ||
+      which == CU_DEVICE_ATTRIBUTE_GPU_PCI_SUBSYSTEM_ID)
+    cuda.require(12080, "reading a GPU's PCI ids");
+  const CUresult status = cuda.cuDeviceGetAttribute.attempt(&value, which, device_);
+  // The other attributes from CUDA 12.5 to 13.0 tell of features, which an older driver lacks.
+  if (status == CUDA_ERROR_INVALID_VALUE && cuda.version < 13000 &&
+      which >= CU_DEVICE_ATTRIBUTE_D3D12_CIG_SUPPORTED &&
+      which <= CU_DEVICE_ATTRIBUTE_ONLY_PARTIAL_HOST_NATIVE_ATOMIC_SUPPORTED)
+    return 0;
+  cuda.cuDeviceGetAttribute.check(status);
   return value;
 }
 

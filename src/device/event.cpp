@@ -184,14 +184,17 @@ Milliseconds Event::operator-(const Event& start) const {
     throw StateError("Both Events must be created with timing enabled to be subtracted");
   }
   float elapsed = 0;
-  const CUresult status = driver().cuEventElapsedTime.attempt(&elapsed, first.handle, last.handle);
+  const detail::Driver& cuda = driver();
+  const auto& measure =
+      cuda.cuEventElapsedTime ? cuda.cuEventElapsedTime : cuda.cuEventElapsedTime_v2000;
+  const CUresult status = measure.attempt(&elapsed, first.handle, last.handle);
   if (status == CUDA_ERROR_NOT_READY) {
     throw StateError("One or both events have not completed: sync the later one first");
   }
   if (status == CUDA_ERROR_INVALID_HANDLE) {
     throw StateError("Both Events must be recorded, on one device, before they can be subtracted");
   }
-  driver().cuEventElapsedTime.check(status);
+  measure.check(status);
   return Milliseconds{elapsed};
 }
 

@@ -58,7 +58,6 @@ CUdevResource resource_of(const ContextState& context, CUdevResourceType type) {
 // The headers of CUDA 13.0 lack work queues. These are the type, and the words of its fields.
 constexpr unsigned kWorkqueueConfig = 1000;
 enum WorkqueueWord : std::uint8_t { kQueueDevice = 24, kQueueLimit, kQueueScope };
-constexpr int kFirstDriverWithWorkqueues = 13010;
 
 }  // namespace
 
@@ -95,10 +94,12 @@ unsigned SmResource::sm_count() const {
 }
 
 unsigned SmResource::min_partition_size() const {
+  driver().require(13000, "min_partition_size");
   return state_of(*this).parts[0].sm.minSmPartitionSize;
 }
 
 unsigned SmResource::coscheduled_alignment() const {
+  driver().require(13000, "coscheduled_alignment");
   return state_of(*this).parts[0].sm.smCoscheduledAlignment;
 }
 
@@ -121,11 +122,14 @@ std::pair<std::vector<SmResource>, SmResource> SmResource::split(
   const auto refuse = [&] {
     std::vector<std::string> sizes;
     for (const unsigned count : counts) sizes.push_back(std::to_string(count));
+    const unsigned step = whole.parts[0].sm.smCoscheduledAlignment;  // 0 before CUDA 13.
     detail::fail<ValueError>(
-        "{} SMs cannot be split into groups of {}: the device rounds each up to a multiple of {}",
-        sm_count(), detail::join(sizes), coscheduled_alignment());
+        "{} SMs cannot be split into groups of {}: the device rounds each up{}", sm_count(),
+        detail::join(sizes), step > 0 ? fmt::format(" to a multiple of {}", step) : "");
   };
   if (counts.size() > sm_count() || std::ranges::max(counts) > sm_count()) refuse();
+
+  if (options.ignore_coscheduling) driver().require(12050, "splitting with no coscheduling");
 
   // The driver makes equal groups only, so unequal ones are put together from its smallest.
   const bool are_equal = std::ranges::count(counts, counts[0]) == std::ssize(counts);
@@ -154,11 +158,7 @@ std::pair<std::vector<SmResource>, SmResource> SmResource::split(
 }
 
 WorkqueueResource WorkqueueResource::of(const Context& context) {
-  if (driver().version < detail::kFirstDriverWithWorkqueues) {
-    detail::fail<UnavailableError>(
-        "work-queue resources need a driver for CUDA 13.1, and this is for {}",
-        detail::cuda_version_text(driver().version));
-  }
+  driver().require(13010, "a work-queue resource");
   WorkqueueResource queues;
   CUdevResourceType type{};
   std::memcpy(&type, &detail::kWorkqueueConfig, sizeof type);
@@ -206,6 +206,8 @@ Context create_green_context(const GreenContextOptions& options) {
   owner->primary = detail::checked_primary_context(device);
   const detail::RelaxedCapture relaxed;
   const detail::Driver& cuda = driver();
+  if (parts.size() > 1)
+    cuda.require(12050, "a green context of several resources or unequal groups");
   CUdevResourceDesc description = nullptr;
   cuda.cuDevResourceGenerateDesc.check(
       cuda.cuDevResourceGenerateDesc.attempt(&description, parts.data(), parts.size()), {},

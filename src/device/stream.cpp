@@ -120,8 +120,11 @@ Stream::Stream(const Context& context, StreamOptions options)
     }
   }
   const unsigned flags = options.nonblocking ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT;
-  if (CUgreenCtx green = state_->context->green) {
-    if (!options.nonblocking) throw ValueError("a green context's streams must be nonblocking");
+  CUgreenCtx green = state_->context->green;
+  if (green && !options.nonblocking)
+    throw ValueError("a green context's streams must be nonblocking");
+  // In CUDA 12.4, a stream belongs to the green context that is current.
+  if (green && scope.cuda.cuGreenCtxStreamCreate) {
     scope.cuda.cuGreenCtxStreamCreate(&state_->handle, green, flags, options.priority.value_or(0));
   } else {
     scope.cuda.cuStreamCreateWithPriority(&state_->handle, flags, options.priority.value_or(0));
@@ -139,11 +142,7 @@ Stream Stream::borrow(CUstream_st* handle, Owner owner) {
   state->was_null = !handle;
   state->owner = std::move(owner);
   state->may_capture = true;
-  if (!state->is_default()) {
-    CUcontext context = nullptr;
-    detail::driver().cuStreamGetCtx(handle, &context);
-    state->context = detail::context_for(context);
-  }
+  if (!state->is_default()) state->context = detail::context_for(detail::context_of_stream(handle));
   return Stream{std::move(state)};
 }
 

@@ -101,6 +101,7 @@ Stream default_stream_of(const ContextPointer& context, CUstream handle);
 
 /// The driver takes the context from any stream but a default one when it launches, allocates or
 /// syncs outside a capture. Those calls are hot enough for asking which is current to show.
+/// NVIDIA does not promise this, and it has been seen only from CUDA 13 on.
 enum class ContextNeed : bool { Always, ForDefaultStreams };
 
 /// The start of every operation on a stream: it is open, and its context is current.
@@ -144,8 +145,9 @@ class StreamScope {
         context(stream.context ? stream.context : ambient_),
         cuda(driver()),
         scope_(cuda, require_live(*context).handle,
-               need == ContextNeed::Always || stream.is_default() ? current_context(cuda)
-                                                                  : context->handle) {
+               need == ContextNeed::Always || stream.is_default() || cuda.version < 13000
+                   ? current_context(cuda)
+                   : context->handle) {
     stream.may_be_busy.store(true, std::memory_order_relaxed);
   }
 

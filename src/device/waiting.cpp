@@ -52,6 +52,7 @@ void wait_interruptibly(const EventState& event) {
 void wait_interruptibly(const ContextState& context) {
   if (!is_thread_interruptible()) return;
   const Driver& cuda = driver();
+  if (!cuda.cuCtxRecordEvent) return;
   const ScratchEvent end{context};
   cuda.cuCtxSynchronize.check(cuda.cuCtxRecordEvent.attempt(context.handle, end));
   cuda.cuCtxSynchronize.check(

@@ -2,6 +2,7 @@
 
 #include "core/failure.hpp"
 #include "device/stream_state.hpp"
+#include "memory/resources/pool_state.hpp"
 
 namespace cupola {
 
@@ -33,6 +34,7 @@ std::uintptr_t GraphMemoryResource::allocate_address(std::size_t size, const Str
     detail::fail<ValueError>("the resource is for device {}, but the stream is on device {}",
                              device_.id(), on.context->device);
   }
+  detail::require_pools(device_, "a graph's allocation");
   CUdeviceptr address = 0;
   on.cuda.cuMemAllocAsync(&address, size, on.handle);
   return address;

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
 #include "core/failure.hpp"
+#include "device/stream_state.hpp"
 
 namespace cupola::detail {
 
@@ -17,8 +19,27 @@ struct Runs {
     firsts.push_back(index);
   }
 
+  const Value& at(std::size_t index) const {
+    return values[std::ranges::upper_bound(firsts, index) - firsts.begin() - 1];
+  }
+
   std::vector<Value> values;
   std::vector<std::size_t> firsts;
+};
+
+/// Copies that may run in any order, as the driver takes them.
+struct CopyBatch {
+  void add(CUdeviceptr destination, CUdeviceptr source, std::size_t size,
+           const CUmemcpyAttributes& how);
+  /// Whether the driver takes a batch on this stream.
+  static bool is_native(const StreamScope& on);
+  /// Where it does not, the copies go one by one, and without their hints.
+  void enqueue(const StreamScope& on);
+
+  std::vector<CUdeviceptr> to;
+  std::vector<CUdeviceptr> from;
+  std::vector<std::size_t> sizes;
+  Runs<CUmemcpyAttributes> attributes;
 };
 
 inline void require_batch(const char* call, std::size_t buffers) {

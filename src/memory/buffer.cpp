@@ -21,6 +21,11 @@ const void* queue_of(const StreamState& stream) {
   return stream.context ? stream.context->handle : nullptr;
 }
 
+bool is_pool(MemoryResource& resource) {
+  const auto* pool = dynamic_cast<PoolMemoryResource*>(&resource);
+  return pool && pool->handle();
+}
+
 std::optional<Stream> freeing_stream_of(const BufferState& root) {
   const std::lock_guard lock{freeing_stream_mutex};
   return root.stream;
@@ -30,7 +35,7 @@ std::optional<Stream> freeing_stream_of(const BufferState& root) {
 /// work up, so that is done only for a resource that may expect its own stream back.
 Stream stream_after(const BufferUsers::Ends& ends, const Stream& home, MemoryResource& resource) {
   Stream chosen = home;
-  if (dynamic_cast<PoolMemoryResource*>(&resource)) {
+  if (is_pool(resource)) {
     const bool is_home_done = home.is_done();
     if (is_home_done && ends.only_stream && ends.only_stream->context() == home.context())
       return *ends.only_stream;
@@ -88,7 +93,7 @@ bool BufferState::free() {
   }
   if (const ContextPointer& home = state_of(*stream).context; home && home->is_reset) {
     // A reset frees all but a pool's memory.
-    if (!dynamic_cast<PoolMemoryResource*>(resource.get())) return true;
+    if (!is_pool(*resource)) return true;
     stream = service_stream(primary_context(home->device), ServiceStream::Freeing);
   }
   const bool is_captured = state_of(*stream).may_capture && stream->is_capturing();

@@ -6,6 +6,7 @@
 #include "device/capture.hpp"
 #include "device/stream_state.hpp"
 #include "device/waiting.hpp"
+#include "memory/batch.hpp"
 #include "memory/ordering.hpp"
 
 namespace cupola {
@@ -134,15 +135,24 @@ void Buffer::copy_from(std::span<const std::byte> source, const Stream& stream) 
   if (source.empty()) return;
   const auto address = reinterpret_cast<std::uintptr_t>(source.data());
   // The driver takes its own copy of pageable memory on the way to a device. Otherwise it reads
-  // the source later.
-  const bool is_staged = !detail::pointer_facts(address).is_known && !is_host_accessible();
+  // the source later. So may a device that reads pageable memory itself, unless it is told not to.
+  const bool is_pageable = !detail::pointer_facts(address).is_known && !is_host_accessible();
+  const bool is_read_directly =
+      is_pageable && Device{on.context->device}.properties().pageable_memory_access();
+  const bool is_staged = is_pageable && (!is_read_directly || detail::CopyBatch::is_native(on));
   const std::uintptr_t to = address_on(on, *this);
   detail::Ordering order{stream, on};
   order.add(*this);
   // An interrupt must come before the copy is queued, since the source may go once this returns.
   constexpr std::size_t kSurelyBlocking = std::size_t{16} << 20;
   if (!is_staged || source.size() >= kSurelyBlocking) detail::wait_interruptibly(on);
-  on.cuda.cuMemcpyAsync(to, address, source.size(), on.handle);
+  if (is_staged && is_read_directly) {
+    detail::CopyBatch batch;
+    batch.add(to, address, source.size(), {CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL});
+    batch.enqueue(on);
+  } else {
+    on.cuda.cuMemcpyAsync(to, address, source.size(), on.handle);
+  }
   order.finish();
   if (!is_staged) on.cuda.cuStreamSynchronize(on.handle);
 }

@@ -88,7 +88,7 @@ std::optional<BufferUsers::Ends> BufferUsers::take_ends() {
   streams_.clear();
   for (const ContextPointer& context : contexts_) {
     const Event end{Access::wrap<Context>(context)};
-    driver().cuCtxRecordEvent(context->handle, state_of(end).handle);
+    record_context(*context, state_of(end).handle);
     marks_.push_back({kNoStreamId, end});
   }
   contexts_.clear();

@@ -59,6 +59,39 @@ void refuse_dependent_copies(std::span<const Buffer> sources,
 
 }  // namespace
 
+namespace detail {
+
+void CopyBatch::add(CUdeviceptr destination, CUdeviceptr source, std::size_t size,
+                    const CUmemcpyAttributes& how) {
+  attributes.add(sizes.size(), how);
+  to.push_back(destination);
+  from.push_back(source);
+  sizes.push_back(size);
+}
+
+bool CopyBatch::is_native(const StreamScope& on) {
+  return on.cuda.version >= 12080 && on.handle != CU_STREAM_LEGACY;
+}
+
+void CopyBatch::enqueue(const StreamScope& on) {
+  const auto as_one = [&](const auto& function, auto... rest) {
+    function(to.data(), from.data(), sizes.data(), sizes.size(), attributes.values.data(),
+             attributes.firsts.data(), attributes.values.size(), rest..., on.handle);
+  };
+  if (is_native(on)) {
+    std::size_t failed = 0;
+    return on.cuda.cuMemcpyBatchAsync ? as_one(on.cuda.cuMemcpyBatchAsync)
+                                      : as_one(on.cuda.cuMemcpyBatchAsync_v12080, &failed);
+  }
+  for (std::size_t i = 0; i < sizes.size(); ++i)
+    on.cuda.cuMemcpyAsync(to[i], from[i], sizes[i], on.handle);
+  if (std::ranges::count(attributes.values, CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL,
+                         &CUmemcpyAttributes::srcAccessOrder) > 0)
+    on.cuda.cuStreamSynchronize(on.handle);
+}
+
+}  // namespace detail
+
 void copy_batch(const Stream& stream, std::span<const Buffer> sources,
                 std::span<const Buffer> destinations, std::span<const CopyOptions> options) {
   const std::size_t count = sources.size();
@@ -82,10 +115,7 @@ void copy_batch(const Stream& stream, std::span<const Buffer> sources,
         "copies");
   }
 
-  std::vector<CUdeviceptr> from;
-  std::vector<CUdeviceptr> to;
-  std::vector<std::size_t> sizes;
-  detail::Runs<CUmemcpyAttributes> attributes;
+  detail::CopyBatch batch;
   for (std::size_t i = 0; i < count; ++i) {
     const std::size_t size = detail::state_of(sources[i]).size;
     if (size != detail::state_of(destinations[i]).size) {
@@ -93,19 +123,15 @@ void copy_batch(const Stream& stream, std::span<const Buffer> sources,
                                destinations[i].size());
     }
     if (size == 0) continue;
-    attributes.add(sizes.size(), copy_attributes(options[i % options.size()]));
-    from.push_back(detail::address_on(on, sources[i]));
-    to.push_back(detail::address_on(on, destinations[i]));
-    sizes.push_back(size);
+    batch.add(detail::address_on(on, destinations[i]), detail::address_on(on, sources[i]), size,
+              copy_attributes(options[i % options.size()]));
   }
   refuse_dependent_copies(sources, destinations);
-  if (sizes.empty()) return;
+  if (batch.sizes.empty()) return;
   detail::Ordering order{stream, on};
   for (const Buffer& source : sources) order.add(source);
   for (const Buffer& destination : destinations) order.add(destination);
-  on.cuda.cuMemcpyBatchAsync(to.data(), from.data(), sizes.data(), sizes.size(),
-                             attributes.values.data(), attributes.firsts.data(),
-                             attributes.values.size(), on.handle);
+  batch.enqueue(on);
   order.finish();
 }
 

@@ -45,5 +45,11 @@ CUmemLocation fixed_location(CUmemLocation location) {
   return {CU_MEM_LOCATION_TYPE_HOST_NUMA, static_cast<int>(node)};
 }
 
+CUmemLocation pinned_location(CUmemLocation location) {
+  if (location.type == CU_MEM_LOCATION_TYPE_HOST && driver().version < 13000)
+    location.type = CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT;
+  return fixed_location(location);
+}
+
 }  // namespace detail
 }  // namespace cupola

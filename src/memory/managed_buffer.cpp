@@ -66,6 +66,7 @@ void migrate_batch(const char* call, Migration migration, const Stream& stream,
     detail::require_one_or_each(call, "locations", locations.size(), buffers.size());
   }
   const detail::StreamScope on{stream};
+  if (migration != Migration::Prefetch) on.cuda.require(13000, call);
   on.refuse_capture("prefetch or discard");
   std::vector<CUdeviceptr> addresses;
   std::vector<std::size_t> sizes;
@@ -82,6 +83,11 @@ void migrate_batch(const char* call, Migration migration, const Stream& stream,
 
   detail::Ordering order{stream, on};
   for (const Buffer& buffer : buffers) order.add(buffer);
+  if (!on.cuda.cuMemPrefetchBatchAsync) {
+    for (std::size_t i = 0; i < sizes.size(); ++i)
+      on.cuda.cuMemPrefetchAsync(addresses[i], sizes[i], places.at(i), 0, on.handle);
+    return order.finish();
+  }
   const auto queue = [&](const auto& function, auto... rest) {
     function.check(
         function.attempt(addresses.data(), sizes.data(), sizes.size(), rest..., 0, on.handle), call,

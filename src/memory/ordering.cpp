@@ -18,8 +18,7 @@ ContextPointer context_of_producer(const Producer& producer, const StreamScope& 
   if (producer.stream == kAnyStream || is_default_handle(producer.stream)) {
     return producer.device == on.context->device ? on.context : primary_context(producer.device);
   }
-  CUcontext context = nullptr;
-  on.cuda.cuStreamGetCtx(producer.stream, &context);
+  CUcontext context = context_of_stream(producer.stream);
   return context == on.context->handle ? on.context : context_for(context);
 }
 
@@ -97,7 +96,7 @@ bool Ordering::wait_for(const OtherStream& other) {
           "a capture: end the capture first, or order by hand and turn orders_arrays off");
     }
     const ScratchEvent event{*other.context};
-    cuda.cuCtxRecordEvent(other.context->handle, event);
+    record_context(*other.context, event);
     cuda.cuStreamWaitEvent(on_.handle, event, 0);
     return true;
   }
@@ -128,7 +127,7 @@ void Ordering::hold_up(const OtherStream& other, CUevent end) const {
     if (other.context != on_.context || is_default_handle(other.producer.stream))
       scope.emplace(*other.context);
     on_.cuda.cuStreamWaitEvent(other.producer.stream, end, 0);
-  } else if (is_any_builder_capturing()) {
+  } else if (is_any_builder_capturing() || !on_.cuda.cuCtxWaitEvent) {
     const RelaxedCapture relaxed;
     on_.cuda.cuEventSynchronize(end);
   } else {

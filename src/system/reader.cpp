@@ -132,9 +132,12 @@ Reader::Number Reader::pstate() const {
 }
 
 Reader::Number Reader::gpu_temperature() const {
-  return part(ask_with(nvml().nvmlDeviceGetTemperatureV, device_.handle(),
-                       {.version = nvmlTemperature_v1, .sensorType = NVML_TEMPERATURE_GPU}),
-              &nvmlTemperature_t::temperature);
+  const auto& read = nvml().nvmlDeviceGetTemperatureV;
+  nvmlTemperature_t answer{.version = nvmlTemperature_v1, .sensorType = NVML_TEMPERATURE_GPU};
+  const nvmlReturn_t status = read.attempt(device_.handle(), &answer);
+  if (status == NVML_ERROR_FUNCTION_NOT_FOUND)  // Before driver 570.
+    return ask_value(nvml().nvmlDeviceGetTemperature, device_.handle(), NVML_TEMPERATURE_GPU);
+  return read.is_supported(status) ? Number{answer.temperature} : std::nullopt;
 }
 
 Reader::Number Reader::temperature_margin() const {

@@ -68,8 +68,6 @@ Stream stream_of_arrays(std::span<PyObject* const> objects);
 constexpr bool has_streams(dlpack::DeviceType type) {
   return type == dlpack::DeviceType::Cuda || type == dlpack::DeviceType::CudaManaged;
 }
-/// Whether the type, or one of its bases, has a name that starts so.
-bool is_of_type(nb::handle object, std::string_view prefix);
 
 /// Refuses a tensor that is negated or conjugated in name only, which DLPack does not say.
 void refuse_lazy_tensor(nb::handle object, dlpack::DataType element);

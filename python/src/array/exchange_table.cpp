@@ -9,6 +9,7 @@ using Managed = dlpack::ManagedTensorVersioned;
 
 template <class Call>
 int python_status(Call call) noexcept {
+  const BindingsLock lock;
   try {
     call();
     return 0;

@@ -14,7 +14,9 @@ template <CUstream_st* (*kAsk)(const void*, int)>
 CUstream_st* ask_with_gil(const void* library, int device) {
   if (holds_gil()) return kAsk(library, device);
   const WithGil gil;
-  return gil ? run_python([&] { return kAsk(library, device); }) : nullptr;
+  if (!gil) return nullptr;
+  const BindingsLock lock;
+  return run_python([&] { return kAsk(library, device); });
 }
 
 CUstream_st* ask_exchange_api(const void* api, int device) {
@@ -66,9 +68,9 @@ CUstream_st* current_stream_of(PyObject* object) {
                : array.producer;
   }
   if (!is_array_type(object) && !has_cuda_interface(object)) return nullptr;
-  if (is_of_type(object, "cupy."))
+  if (is_of(object, Family::Cupy))
     return ask_cupy(nullptr, nb::cast<int>(nb::handle{object}.attr("device").attr("id")));
-  if (is_of_type(object, "torch._C.")) {
+  if (is_of(object, Family::Torch)) {
     const nb::handle tensor{object};
     if (!nb::bool_{tensor.attr("is_cuda")}) return nullptr;
     return or_legacy(
@@ -116,7 +118,7 @@ StreamQuery query_of_cuda_interface(nb::handle object) {
 }
 
 StreamQuery query_of_cupy(nb::handle object) {
-  return {is_of_type(object, "cupy.") ? ask_with_gil<ask_cupy> : nullptr, nullptr};
+  return {is_of(object, Family::Cupy) ? ask_with_gil<ask_cupy> : nullptr, nullptr};
 }
 
 CUstream_st* stream_named_by(const nb::dict& interface) {

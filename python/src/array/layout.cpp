@@ -130,7 +130,7 @@ StridedLayout::Numbers to_numbers(nb::handle sequence) {
 NumberTuple to_number_tuple(std::span<const std::int64_t> numbers, std::int64_t factor) {
   auto tuple = nb::steal(PyTuple_New(std::ssize(numbers)));
   for (Py_ssize_t i = 0; i < std::ssize(numbers); ++i) {
-    PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_{numbers[i] * factor}.release().ptr());
+    NB_TUPLE_SET_ITEM(tuple.ptr(), i, nb::int_{numbers[i] * factor}.release().ptr());
   }
   return tuple;
 }

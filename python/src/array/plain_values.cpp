@@ -17,7 +17,7 @@ using TensorTest = bool (*)(const void* tensor);
 TensorTest native_negation_test(nb::handle object) {
   void* library = ::dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
   const nb::object implementation = nb::getattr(object, "_cdata", nb::none());
-  if (!library || !is_of_type(object, "torch._C.") || !PyLong_Check(implementation.ptr()) ||
+  if (!library || !is_of(object, Family::Torch) || !PyLong_Check(implementation.ptr()) ||
       *reinterpret_cast<void**>(object.ptr() + 1) != to_handle<void*>(implementation)) {
     return nullptr;
   }
@@ -40,9 +40,9 @@ bool is_lazily_negated(nb::handle object) {
     return each.test ? each.test(object.ptr() + 1) : answers_yes(object, "is_neg");
   }
   const KnownType fresh{Py_TYPE(object.ptr()), native_negation_test(object)};
-  Py_INCREF(fresh.type);  // So that its address is not reused.
+  object.type().inc_ref();  // So that its address is not reused.
   std::rotate(known.begin(), known.end() - 1, known.end());
-  Py_XDECREF(std::exchange(known[0], fresh).type);
+  nb::handle{std::exchange(known[0], fresh).type}.dec_ref();
   return answers_yes(object, "is_neg");
 }
 

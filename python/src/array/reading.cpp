@@ -9,12 +9,7 @@ using dlpack::DeviceType;
 
 PyObject* interned(const char* name) { return PyUnicode_InternFromString(name); }
 
-PyObject* type_attribute(nb::handle object, PyObject* name) {
-  return _PyType_Lookup(Py_TYPE(object.ptr()), name);
-}
-
 struct ProtocolNames {
-  PyObject* exchange_api = interned("__dlpack_c_exchange_api__");
   PyObject* dlpack = interned("__dlpack__");
   PyObject* dlpack_device = interned("__dlpack_device__");
   PyObject* cuda_interface = interned("__cuda_array_interface__");
@@ -32,13 +27,11 @@ const ProtocolNames& protocol() {
 /// What `__dlpack__` is given as its stream.
 nb::object stream_for(nb::handle object, Consumer consumer) {
   // NumPy has no streams, even for managed memory.
-  if (is_of_type(object, "numpy.ndarray")) return nb::none();
+  if (is_of(object, Family::NumpyArray)) return nb::none();
   const nb::object device = object.attr(nb::handle{protocol().dlpack_device})();
   if (!has_streams(DeviceType{nb::cast<int>(nb::int_{device[0]})})) return nb::none();
   // JAX hands -1 to the driver as if it were a stream. Given none, it waits for the array.
-  const std::string_view type = Py_TYPE(object.ptr())->tp_name;
-  if (consumer == kNoConsumer && (type.starts_with("jax") || type == "ArrayImpl"))
-    return nb::none();
+  if (consumer == kNoConsumer && is_of(object, Family::Jax)) return nb::none();
   return nb::int_{consumer};
 }
 
@@ -159,43 +152,24 @@ void raise_buffer_error(const std::string& message) {
 }
 
 const ExchangeApi* exchange_api_of(nb::handle object) {
-  // Nearly every call meets the same capsule. The reference keeps its address from being reused.
-  static PyObject* last_capsule = nullptr;
-  static const ExchangeApi* last_api = nullptr;
-  PyObject* capsule = type_attribute(object, protocol().exchange_api);
-  if (!capsule) return nullptr;
-  if (capsule != last_capsule) {
-    const auto* api = capsule_content<const ExchangeApi>(capsule, "dlpack_exchange_api");
-    while (api && api->version.major != dlpack::kVersion.major) api = api->older;
-    // Cupola's own objects know more than a table can say.
-    last_api = api == &own_exchange_api() ? nullptr : api;
-    Py_XSETREF(last_capsule, Py_NewRef(capsule));
-  }
-  return last_api;
+  const auto* api = static_cast<const ExchangeApi*>(facts_of(object).exchange_api);
+  while (api && api->version.major != dlpack::kVersion.major) api = api->older;
+  // Cupola's own objects know more than a table can say.
+  return api == &own_exchange_api() ? nullptr : api;
 }
 
 bool has_dlpack(nb::handle object) {
-  return type_attribute(object, protocol().dlpack) || nb::hasattr(object, protocol().dlpack);
+  return facts_of(object).has_dlpack || nb::hasattr(object, protocol().dlpack);
 }
 
 bool has_cuda_interface(nb::handle object) {
-  return type_attribute(object, protocol().cuda_interface) ||
-         nb::hasattr(object, protocol().cuda_interface);
+  return facts_of(object).has_cuda_interface || nb::hasattr(object, protocol().cuda_interface);
 }
 
 bool is_array_type(nb::handle object) {
+  const TypeFacts facts = facts_of(object);
   // Some releases of NumPy give its scalars `__dlpack__` too.
-  const PyMappingMethods* mapping = Py_TYPE(object.ptr())->tp_as_mapping;
-  if (PyObject_CheckBuffer(object.ptr()) && !(mapping && mapping->mp_length)) return false;
-  return type_attribute(object, protocol().dlpack) ||
-         type_attribute(object, protocol().cuda_interface);
-}
-
-bool is_of_type(nb::handle object, std::string_view prefix) {
-  for (const PyTypeObject* type = Py_TYPE(object.ptr()); type; type = type->tp_base) {
-    if (std::string_view{type->tp_name}.starts_with(prefix)) return true;
-  }
-  return false;
+  return (facts.has_dlpack || facts.has_cuda_interface) && !facts.is(Family::NumpyScalar);
 }
 
 ArrayView ReadArray::ordered_view() const {
@@ -225,8 +199,8 @@ ReadArray read_through_dlpack(nb::handle object, Consumer consumer) {
   const nb::object stream = query ? nb::int_{kNoConsumer} : stream_for(object, consumer);
   ReadArray array{{view_of_capsule(request_capsule(object, stream), object), nb::borrow(object)}};
   const ArrayView& view = array.object.get();
-  if (is_of_type(object, "torch._C.")) refuse_lazy_tensor(object, view.element());
-  if (!has_streams(view.device().type) || is_of_type(object, "numpy.ndarray")) return array;
+  if (is_of(object, Family::Torch)) refuse_lazy_tensor(object, view.element());
+  if (!has_streams(view.device().type) || is_of(object, Family::NumpyArray)) return array;
   array.query = query;
   array.producer = query ? nullptr : kAnyStream;
   array.is_waited_for = !query && consumer != kNoConsumer;
@@ -256,8 +230,7 @@ ReadArray read_array(nb::handle object, Consumer consumer) {
       return read_through_dlpack(object, consumer);
     } catch (nb::python_error& error) {
       // DLPack has no records, which the interfaces have.
-      if (!error.matches(PyExc_BufferError) || is_of_type(object, "torch._C.") || !has_other())
-        throw;
+      if (!error.matches(PyExc_BufferError) || is_of(object, Family::Torch) || !has_other()) throw;
     } catch (const Error& error) {
       // Such as CuPy's strides for a reversed array, which wrap around.
       if (error.domain() != ErrorDomain::Cupola || !has_other()) throw;

@@ -42,7 +42,7 @@ AnyObject suggest_block_size(const KernelOccupancy& self, const AnyObject& neede
       };
       return without_gil([&] { return self.max_potential_block_size(ask, limit); });
     }
-    if (std::string_view{Py_TYPE(needed.ptr())->tp_name}.ends_with("CUoccupancyB2DSize")) {
+    if (type_name_of(needed) == "CUoccupancyB2DSize") {
       // Its callers give the function's address as `_ptr`, which is what `getPtr` returns.
       const auto ask = to_handle<std::size_t (*)(int)>(needed.attr("getPtr")());
       return without_gil([&] { return self.max_potential_block_size(std::function{ask}, limit); });

@@ -147,9 +147,10 @@ nb::dict option_fields(nb::handle options, const char* class_name) {
 }
 
 nb::object to_dataclass(nb::handle options, const char* module, const char* class_name) {
-  if (is_of_type(options, class_name)) return nb::borrow(options);
+  if (type_name_of(options) == class_name) return nb::borrow(options);
   const nb::object type = package_attribute(module, class_name);
   if (options.is_none()) return type();
+  if (nb::isinstance(options, type)) return nb::borrow(options);
   if (!nb::isinstance<nb::dict>(options))
     refuse_type("options", std::string{class_name} + " or a dict", options);
   return type(**options);

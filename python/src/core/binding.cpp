@@ -38,7 +38,9 @@ int device_named_by(nb::handle stream) {
 
 void refuse_type(std::string_view what, std::string_view wanted, nb::handle given) {
   throw TypeError(std::string{what} + " must be " + std::string{wanted} + ", not " +
-                  Py_TYPE(given.ptr())->tp_name);
+                  (PyType_HasFeature(Py_TYPE(given.ptr()), Py_TPFLAGS_HEAPTYPE)
+                       ? type_name_of(given)
+                       : full_type_name_of(given)));
 }
 
 Stream StreamArgument::stand_in_for(nb::handle object) {
@@ -101,17 +103,26 @@ nb::object package_attribute(const char* module, const char* name) {
 nb::object Canonical::find(const void* identity) {
   const auto found = canonical_objects().find(identity);
   // One with no references is being destroyed, and must not come back.
-  if (found == canonical_objects().end() || Py_REFCNT(found->second) == 0) return {};
-  return nb::borrow(found->second);
+  if (found == canonical_objects().end()) return {};
+#ifdef NB_FREE_THREADED
+  return PyUnstable_TryIncRef(found->second) ? nb::steal(found->second) : nb::object{};
+#else
+  return Py_REFCNT(found->second) > 0 ? nb::borrow(found->second) : nb::object{};
+#endif
 }
 
 void Canonical::enrol(const void* identity, nb::handle self) {
+#ifdef NB_FREE_THREADED
+  PyUnstable_EnableTryIncRef(self.ptr());
+#endif
   canonical_objects()[identity] = self.ptr();
   identity_ = identity;
   self_ = self.ptr();
 }
 
 void Canonical::withdraw() noexcept {
+  if (!identity_) return;
+  const BindingsLock lock;  // A destructor is no call from Python.
   const auto found = canonical_objects().find(std::exchange(identity_, nullptr));
   if (found != canonical_objects().end() && found->second == self_)
     canonical_objects().erase(found);

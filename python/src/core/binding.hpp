@@ -13,6 +13,7 @@
 #include <cupola/device/stream.hpp>
 
 #include "core/interpreter.hpp"
+#include "core/types.hpp"
 
 namespace nanobind::detail {
 

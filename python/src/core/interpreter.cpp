@@ -21,14 +21,6 @@ std::atomic<bool> releases_requested{false};
 /// The only thread on which Python handles signals.
 unsigned long main_thread = 0;
 
-bool is_finalizing() noexcept {
-#if PY_VERSION_HEX >= 0x030D0000
-  return Py_IsFinalizing() != 0;
-#else
-  return _Py_IsFinalizing() != 0;
-#endif
-}
-
 /// Lets other threads finish: one that is ended while it prints keeps the lock of `sys.stderr`.
 void prepare_for_exit() {
   using namespace std::chrono_literals;
@@ -131,7 +123,9 @@ void raise_as_python(const Error& error) {
 
 /// `PyGILState_Check` always says yes once a subinterpreter has existed.
 bool holds_gil() noexcept {
-#if PY_VERSION_HEX >= 0x030D0000
+#if defined(Py_LIMITED_API)
+  return PyThreadState_GetDict() != nullptr;
+#elif PY_VERSION_HEX >= 0x030D0000
   return PyThreadState_GetUnchecked() != nullptr;
 #else
   // Before 3.12 this is the state of whichever thread holds the GIL.
@@ -143,7 +137,7 @@ bool holds_gil() noexcept {
 bool is_exiting() noexcept { return interpreter_exiting; }
 
 void park_if_ended() noexcept {
-  if (!interpreter_exiting || !is_finalizing() || is_exiting_thread) return;
+  if (!interpreter_exiting || Py_IsInitialized() || is_exiting_thread) return;
   while (true) ::pause();
 }
 
@@ -212,8 +206,7 @@ nb::str to_str(std::string_view text) {
 
 void call_reporting_errors(nb::handle function, nb::handle argument) noexcept {
   run_python([&] {
-    PyObject* result = argument ? PyObject_CallOneArg(function.ptr(), argument.ptr())
-                                : PyObject_CallNoArgs(function.ptr());
+    PyObject* result = PyObject_CallFunctionObjArgs(function.ptr(), argument.ptr(), nullptr);
     if (!result) PyErr_WriteUnraisable(function.ptr());
     Py_XDECREF(result);
   });
@@ -224,6 +217,9 @@ void check_signals() {
 }
 
 void embed_library() {
+#ifdef NB_FREE_THREADED
+  BindingsLock::object = nb::list{}.release().ptr();
+#endif
   main_thread = nb::cast<unsigned long>(
       nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   set_embedding({

@@ -28,6 +28,23 @@ template <class Call>
 /// by the GIL.
 inline bool stands_in_for_cuda_core = false;
 
+/// On free-threaded Python, the lock that stands in for the GIL among the bindings: whatever is
+/// "guarded by the GIL" is guarded by this. Every call from Python takes it. As a critical section,
+/// it is let go wherever the GIL would be, so driver calls run side by side and it cannot deadlock.
+class [[maybe_unused]] BindingsLock {
+ public:
+#ifdef NB_FREE_THREADED
+  BindingsLock() noexcept { PyCriticalSection_Begin(&section_, object); }
+  BindingsLock(const BindingsLock&) = delete;
+  ~BindingsLock() { PyCriticalSection_End(&section_); }
+
+  static inline PyObject* object = nullptr;
+
+ private:
+  PyCriticalSection section_;
+#endif
+};
+
 bool holds_gil() noexcept;
 /// From Cupola's own `atexit` handler on.
 bool is_exiting() noexcept;

@@ -150,14 +150,6 @@ void define_adders(nb::class_<Self>& type) {
           "condition"_a, "count"_a, "Add a node that runs the branch that the condition numbers.");
 }
 
-/// nanobind gives each subclass a `tp_traverse` of its own, which knows nothing of callbacks.
-void inherit_traversal(nb::handle base) {
-  for (const nb::handle derived : base.attr("__subclasses__")()) {
-    reinterpret_cast<PyTypeObject*>(derived.ptr())->tp_traverse = traverse_graph_object<NodeObject>;
-    inherit_traversal(derived);
-  }
-}
-
 constexpr std::array<std::string_view, 4> kEdgeKinds{"completion", "programmatic",
                                                      "programmatic_at_start", "launch_completion"};
 
@@ -345,7 +337,6 @@ void bind_graphs(nb::module_& module) {
                               nb::type_slots(kCollectedSlots<NodeObject>),
                               "One step of a graph. It keeps all of that graph alive.");
   bind_nodes(module, node);
-  inherit_traversal(node);
   bind_executable(module);
   bind_definition(definition, node);
   bind_graph_storage(module, definition);

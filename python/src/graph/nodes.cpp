@@ -1,6 +1,7 @@
 #include <array>
 
 #include "code/launch_config.hpp"
+#include "graph/collection.hpp"
 #include "graph/graph.hpp"
 #include "launch/host_callback.hpp"
 
@@ -13,11 +14,15 @@ using Size = std::optional<std::size_t>;
 template <NodeType kType>
 using ParamsOf = std::variant_alternative_t<static_cast<std::size_t>(kType), NodeParams>;
 
+/// Without these, nanobind gives a subclass a `tp_traverse` that knows nothing of callbacks.
+const nb::type_slots kNodeSlots{kCollectedSlots<NodeObject>};
+
 /// A Python class for one kind of node, whose attributes read its parameters.
 template <NodeType kType>
 class NodeClass : public nb::class_<NodeOf<kType>, NodeObject> {
  public:
-  using nb::class_<NodeOf<kType>, NodeObject>::class_;
+  NodeClass(nb::module_& module, const char* name, const char* doc)
+      : nb::class_<NodeOf<kType>, NodeObject>(module, name, kNodeSlots, doc) {}
 
   template <class Read>
   NodeClass& attribute(const char* name, Read read, const char* doc) {
@@ -327,20 +332,21 @@ void bind_conditional_nodes(nb::module_& module) {
           "Its graphs, which are edited in place.");
 
   const auto first = [](const NodeObject& self) { return self.node.then(); };
-  nb::class_<BranchingNode<Branching::If>, Base>(module, "IfNode",
+  nb::class_<BranchingNode<Branching::If>, Base>(module, "IfNode", kNodeSlots,
                                                  "Runs a graph if the condition is not 0.")
       .def_prop_ro("then", first, "The graph that runs if the condition is not 0.");
-  nb::class_<BranchingNode<Branching::IfElse>, Base>(module, "IfElseNode",
+  nb::class_<BranchingNode<Branching::IfElse>, Base>(module, "IfElseNode", kNodeSlots,
                                                      "Runs one of two graphs.")
       .def_prop_ro("then", first, "The graph for a condition that is not 0.")
       .def_prop_ro(
           "else_", [](const NodeObject& self) { return self.node.otherwise(); },
           "The graph that runs if the condition is 0.");
-  nb::class_<BranchingNode<Branching::While>, Base>(module, "WhileNode",
+  nb::class_<BranchingNode<Branching::While>, Base>(module, "WhileNode", kNodeSlots,
                                                     "Runs a graph while the condition is not 0.")
       .def_prop_ro("body", first, "The graph that is repeated.");
   nb::class_<BranchingNode<Branching::Switch>, Base>(  // NOLINT(bugprone-unused-raii): it registers
-      module, "SwitchNode", "Runs the branch that the condition numbers, if there is one.");
+      module, "SwitchNode", kNodeSlots,
+      "Runs the branch that the condition numbers, if there is one.");
 }
 
 }  // namespace

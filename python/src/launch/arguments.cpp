@@ -77,8 +77,7 @@ Argument view_float64(double value) {
 
 /// Such as a CUdeviceptr, which converts to an int but is no index.
 bool is_driver_handle(PyObject* object) {
-  return std::string_view{Py_TYPE(object)->tp_name}.starts_with("cuda.bindings.") &&
-         PyNumber_Check(object);
+  return is_of(object, Family::DriverHandle) && PyNumber_Check(object);
 }
 
 /// Where objects of one of NumPy's scalar types hold their value. Asking each for a buffer would
@@ -103,9 +102,9 @@ const ScalarPlace* known_scalar_place(PyObject* object) {
 void note_scalar_place(PyObject* object, const Py_buffer& view, DType dtype) {
   PyTypeObject* type = Py_TYPE(object);
   const std::ptrdiff_t offset = static_cast<char*>(view.buf) - reinterpret_cast<char*>(object);
-  if (std::string_view{type->tp_name}.starts_with("numpy.") &&
-      !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && offset > 0 &&
-      offset + view.len <= type->tp_basicsize) {
+  if (is_of(object, Family::NumpyScalar) && !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) &&
+      offset > 0 &&
+      offset + view.len <= nb::cast<Py_ssize_t>(nb::handle{type}.attr("__basicsize__"))) {
     scalar_place_for(type) = {type, dtype, offset};
   }
 }
@@ -134,7 +133,7 @@ Owner retain_object(const void* object) {
     } else if (PyLong_CheckExact(object)) {
       new (&argument) Argument(view_integer(object));
     } else if (PyFloat_CheckExact(object)) {
-      new (&argument) Argument(Argument::any_float(PyFloat_AS_DOUBLE(object)));
+      new (&argument) Argument(Argument::any_float(PyFloat_AsDouble(object)));
     } else if (const ScalarPlace* place = known_scalar_place(object)) {
       const char* value = reinterpret_cast<char*>(object) + place->offset;
       new (&argument) Argument(Argument::scalar(place->dtype, value));
@@ -202,11 +201,11 @@ bool PythonArguments::view_uncommon(PyObject* object, Argument& argument) {
   } else if (const Symbol* symbol = instance_of<Symbol>(object)) {
     argument = *symbol;
   } else if (PyFloat_Check(object)) {
-    argument = Argument::any_float(PyFloat_AS_DOUBLE(object));
+    argument = Argument::any_float(PyFloat_AsDouble(object));
   } else if (PyComplex_Check(object)) {
     argument =
         Argument::any_complex(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object));
-  } else if (is_of_type(object, "cuda.bindings.driver.CUtensorMap_st")) {
+  } else if (is_of(object, Family::DriverTensorMap)) {
     constexpr std::size_t kMapSize = 128;
     const nb::bytes& copy = structs_.emplace_back(
         to_handle<const void*>(nb::handle{object}.attr("getPtr")()), kMapSize);
@@ -222,9 +221,9 @@ bool PythonArguments::view_uncommon(PyObject* object, Argument& argument) {
 }
 
 bool PythonArguments::view_tuple(PyObject* tuple, Argument& argument) {
-  std::vector<Argument>& components = tuples_.emplace_front(PyTuple_GET_SIZE(tuple));
+  std::vector<Argument>& components = tuples_.emplace_front(NB_TUPLE_GET_SIZE(tuple));
   for (std::size_t i = 0; i < components.size(); ++i) {
-    PyObject* item = PyTuple_GET_ITEM(tuple, i);
+    PyObject* item = NB_TUPLE_GET_ITEM(tuple, i);
     if (PyTuple_Check(item) || !view_uncommon(item, components[i])) return false;
   }
   argument = Argument::tuple(components);
@@ -234,7 +233,7 @@ bool PythonArguments::view_tuple(PyObject* tuple, Argument& argument) {
 /// For the scalars of ml_dtypes, whose types the buffer protocol cannot spell.
 bool PythonArguments::view_by_dtype(PyObject* object, Argument& argument) {
   const nb::handle scalar{object};
-  if (!is_of_type(scalar, "numpy.generic") || is_of_type(scalar, "numpy.void")) return false;
+  if (!is_of(scalar, Family::NumpyScalar) || is_of(scalar, Family::NumpyRecord)) return false;
   const auto dtype = parse_dtype(nb::cast<std::string>(scalar.attr("dtype").attr("name")));
   if (dtype) argument = Argument::scalar(*dtype, nb::bytes{scalar.attr("tobytes")()}.data());
   return dtype.has_value();
@@ -287,7 +286,7 @@ ArrayRef& PythonArguments::room_for_array() {
 }
 
 bool PythonArguments::view_through_buffer_protocol(PyObject* object, Argument& argument) {
-  if (PyFloat_Check(object)) return argument = view_float64(PyFloat_AS_DOUBLE(object)), true;
+  if (PyFloat_Check(object)) return argument = view_float64(PyFloat_AsDouble(object)), true;
   Py_buffer view;
   if (PyObject_GetBuffer(object, &view, PyBUF_FORMAT | PyBUF_C_CONTIGUOUS) != 0) {
     PyErr_Clear();
@@ -307,7 +306,7 @@ bool PythonArguments::view_through_buffer_protocol(PyObject* object, Argument& a
     note_scalar_place(object, view, dtype);
   } else if (view.ndim == 0 && (format == "P" || format == "z" || format.starts_with('&'))) {
     argument = Argument::address(*static_cast<const std::uintptr_t*>(view.buf));
-  } else if (is_of_type(object, "numpy.generic") && !is_of_type(object, "numpy.void")) {
+  } else if (is_of(object, Family::NumpyScalar) && !is_of(object, Family::NumpyRecord)) {
     return view_by_dtype(object, argument);
   } else {
     const nb::bytes& copy = structs_.emplace_back(view.buf, view.len);

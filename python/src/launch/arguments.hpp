@@ -80,8 +80,6 @@ class PythonArguments {
   CUstream_st* current_stream_ = nullptr;
 };
 
-inline std::span<PyObject* const> items_of(const nb::tuple& tuple) {
-  return {PySequence_Fast_ITEMS(tuple.ptr()), tuple.size()};
-}
+inline TupleItems items_of(const nb::tuple& tuple) { return TupleItems{tuple}; }
 
 }  // namespace cupola::python

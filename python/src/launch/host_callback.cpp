@@ -1,5 +1,6 @@
 #include "launch/host_callback.hpp"
 
+#include <atomic>
 #include <cupola/graph/builder.hpp>
 
 #include "array/arrays.hpp"
@@ -22,8 +23,7 @@ class SharedFunction {
  public:
   /// Divisible by most small numbers. Parts that do not add up only keep a cycle alive.
   static constexpr std::size_t kParts = 5040;
-  /// Guarded by the GIL.
-  static inline std::size_t alive = 0;
+  static inline std::atomic<std::size_t> alive = 0;
 
   explicit SharedFunction(nb::handle function) : function_(function) {
     nb::list list;
@@ -57,14 +57,6 @@ struct NodeCallback {
   std::unique_ptr<SharedFunction> shared;
 };
 
-/// Without importing ctypes: no such object can exist before someone else has.
-bool is_ctypes_function(nb::handle object) {
-  for (const PyTypeObject* type = Py_TYPE(object.ptr()); type; type = type->tp_base) {
-    if (std::string_view{type->tp_name} == "_ctypes.CFuncPtr") return true;
-  }
-  return false;
-}
-
 HostCopyOperand to_copy_operand(nb::handle object, const char* name, bool is_written) {
   if (const Buffer* buffer = instance_of<Buffer>(object)) return *buffer;
   if (PyLong_Check(object.ptr()) && !PyBool_Check(object.ptr())) return to_size(object, name);
@@ -80,7 +72,7 @@ HostCopyOperand to_copy_operand(nb::handle object, const char* name, bool is_wri
 }  // namespace
 
 HostCallback to_host_callback(nb::handle function, nb::handle user_data) {
-  if (!is_ctypes_function(function)) {
+  if (!is_of(function, Family::CtypesFunction)) {
     if (!PyCallable_Check(function.ptr())) {
       refuse_type("fn", "a callable or a ctypes function pointer", function);
     }

@@ -10,8 +10,9 @@ namespace {
 /// Written by hand: going through nanobind's dispatch and a tuple of arguments adds about half.
 [[gnu::hot]] PyObject* launch_fastcall(PyObject*, PyObject* const* objects, Py_ssize_t count,
                                        PyObject* keywords) {
+  const BindingsLock lock;
   try {
-    if (keywords && PyTuple_GET_SIZE(keywords) > 0) {
+    if (keywords && NB_TUPLE_GET_SIZE(keywords) > 0) {
       const nb::object by_name = package_attribute("cupola._launch", "launch_with_keywords");
       return PyObject_Vectorcall(by_name.ptr(), objects, count, keywords);
     }

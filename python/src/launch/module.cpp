@@ -16,10 +16,11 @@ struct Counts {
   /// From an int or a sequence of them, none negative.
   Counts(nb::handle value, const char* name) {
     const bool is_sequence = PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
-    rank = is_sequence ? PySequence_Fast_GET_SIZE(value.ptr()) : 1;
+    const nb::object items = is_sequence ? nb::tuple{value} : nb::object{};
+    rank = is_sequence ? NB_TUPLE_GET_SIZE(items.ptr()) : 1;
     if (rank < 1 || rank > 3) throw ValueError(std::string{name} + " must have 1 to 3 dimensions");
     for (std::size_t i = 0; i < rank; ++i) {
-      sizes[i] = to_size(is_sequence ? PySequence_Fast_GET_ITEM(value.ptr(), i) : value, name);
+      sizes[i] = to_size(is_sequence ? NB_TUPLE_GET_ITEM(items.ptr(), i) : value, name);
     }
   }
 
@@ -45,9 +46,10 @@ std::uint32_t to_shared_bytes(nb::handle bytes) {
 }
 
 BoundFunction bind_shape(const Function& self, const AnyObject& index) {
-  PyObject* only = index.ptr();
-  const std::span items = PyTuple_Check(only) ? items_of(nb::borrow<nb::tuple>(index))
-                                              : std::span<PyObject* const>{&only, 1};
+  const nb::tuple tuple =
+      PyTuple_Check(index.ptr()) ? nb::borrow<nb::tuple>(index) : nb::make_tuple(index);
+  const TupleItems all{tuple};
+  const std::span<PyObject* const> items = all;
   const auto item = [&](std::size_t i) { return i < items.size() ? items[i] : Py_None; };
   if (items.size() <= 2 && is_exactly<LaunchConfig>(item(0))) {
     return {self, *nb::inst_ptr<LaunchConfig>(item(0)), to_optional_stream(item(1))};
@@ -75,11 +77,12 @@ BoundFunction bind_cover(const Function& self, const CountsLike& count,
   return {self, config, stream ? to_optional_stream(*stream) : std::nullopt};
 }
 
-[[gnu::hot]] void call(const BoundFunction& self, const nb::args& objects) {
+[[gnu::hot]] void call(const BoundFunction& self, const nb::args& given) {
+  const TupleItems objects{given};
   const Stream stream = self.stream                   ? *self.stream
                         : DefaultStreamScope::current ? *DefaultStreamScope::current
-                                                      : stream_of_arrays(items_of(objects));
-  const PythonArguments arguments{self.function.name(), items_of(objects), &stream};
+                                                      : stream_of_arrays(objects);
+  const PythonArguments arguments{self.function.name(), objects, &stream};
   without_gil([&] { launch(stream, self.config, self.function, arguments.view()); });
 }
 

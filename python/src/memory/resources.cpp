@@ -18,6 +18,7 @@ class PythonResource final : public MemoryResource {
     const WithGil gil;
     if (!gil) throw StateError("the interpreter is exiting");
     const nb::object result = call("allocate", nb::make_tuple(size), stream);
+    const BindingsLock lock;
     if (const Buffer* buffer = instance_of<Buffer>(result)) return *buffer;
     refuse_type("the result of allocate", "a Buffer", result);
   }

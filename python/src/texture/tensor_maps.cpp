@@ -21,7 +21,7 @@ ArrayView array_of_map(nb::handle array) {
 template <class Enum>
 void read_map_enum(nb::handle value, const char* name, std::string_view type, Enum& field) {
   if (value.is_none()) return;
-  if (Py_TYPE(value.ptr())->tp_name != type) refuse_type(name, "a " + std::string{type}, value);
+  if (type_name_of(value) != type) refuse_type(name, "a " + std::string{type}, value);
   field = static_cast<Enum>(nb::cast<int>(nb::int_{value}));
 }
 

@@ -14,6 +14,7 @@
 
 #include "driver/checkpoint/checkpoint.hpp"
 #include "driver/core/call.hpp"
+#include "driver/core/settings.hpp"
 
 namespace cupola::sim {
 namespace {
@@ -193,6 +194,7 @@ CUresult cuCheckpointProcessRestore(int pid, CUcheckpointRestoreArgs* arguments)
     check_reserved(arguments, offsetof(CUcheckpointRestoreArgs, reserved));
     StepRequest request{StepKind::kRestore};
     if (arguments != nullptr && arguments->gpuPairsCount > 0) {
+      require_release(13000, "pairs of GPUs");
       request.pair_count = arguments->gpuPairsCount;
       require(request.pair_count <= kMaxBoards, "the mapping names more GPUs than there are");
       std::copy_n(&deref(arguments->gpuPairs), request.pair_count, request.pairs.begin());

@@ -6,6 +6,7 @@
 
 #include "driver/code/code.hpp"
 #include "driver/core/log.hpp"
+#include "driver/core/settings.hpp"
 #include "ptx/limits.hpp"
 
 namespace cupola::sim {
@@ -39,6 +40,24 @@ void write_jit_log(const JitOptions& options, CUjit_option buffer_name, CUjit_op
   *size = reinterpret_cast<void*>(length);
 }
 
+/// A driver compiles no PTX later than its own, but runs any cubin of its major version.
+void check_release(const ptx::Module& code, const void* image) {
+  if (release().cuda >= 13000) return;
+  const auto first = *static_cast<const unsigned char*>(image);
+  const bool is_binary = first == 0x7F || first == 0x50;  // As ELF and a fatbin begin.
+  for (const ptx::KernelInfo& kernel : code.kernels()) {
+    if (kernel.ptx_version <= (is_binary ? 89 : release().newest_ptx)) continue;
+    throw ptx::LoadError(
+        is_binary ? ptx::LoadError::Kind::kNoBinary : ptx::LoadError::Kind::kVersionTooNew, 0,
+        fmt::format("the code is from a compiler too new for a driver for CUDA {}",
+                    release().name));
+  }
+}
+
+void check_release(const ptx::Module& code, std::span<const std::byte> image) {
+  check_release(code, image.data());
+}
+
 template <class Image>
 ptx::Module decode_image(Image image, const JitOptions& options) {
   require(options.count == 0 || (options.names != nullptr && options.values != nullptr),
@@ -49,6 +68,7 @@ ptx::Module decode_image(Image image, const JitOptions& options) {
   };
   try {
     auto code = ptx::Module::load(image, {.compute_capability = hardware::kComputeCapability});
+    check_release(code, image);
     report("");
     return code;
   } catch (const ptx::LoadError& error) {

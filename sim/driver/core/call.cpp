@@ -142,7 +142,7 @@ CUresult cuInit(unsigned flags) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  return call(__func__, Allowed::kAlways, [&] { deref(version) = kDriverVersion; });
+  return call(__func__, Allowed::kAlways, [&] { deref(version) = release().cuda; });
 }
 
 // The compilers ask for these private tables, and do without them. NVIDIA's runtime cannot.

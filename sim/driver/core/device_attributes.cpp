@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "driver/core/device.hpp"
+#include "driver/core/settings.hpp"
 
 namespace cupola::sim {
 namespace {
@@ -124,10 +125,30 @@ constexpr std::pair<CUdevice_attribute, int> kDeviceAttributes[] = {
     {CU_DEVICE_ATTRIBUTE_HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
 };
 
+int last_attribute() {
+  const int cuda = release().cuda;
+  return cuda >= 13000   ? CU_DEVICE_ATTRIBUTE_ONLY_PARTIAL_HOST_NATIVE_ATOMIC_SUPPORTED
+         : cuda >= 12080 ? CU_DEVICE_ATTRIBUTE_HOST_NUMA_MULTINODE_IPC_SUPPORTED
+         : cuda >= 12050 ? CU_DEVICE_ATTRIBUTE_D3D12_CIG_SUPPORTED
+                         : CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID;
+}
+
 }  // namespace
 
 std::optional<int> device_attribute(const Device& device, int attribute) {
-  if (attribute < 1 || attribute >= CU_DEVICE_ATTRIBUTE_MAX) return {};
+  if (attribute < 1 || attribute > last_attribute()) return {};
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS:
+    case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES:
+      return settings().reads_pageable;
+    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES:
+    case CU_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_HOST_MEMORY_POOLS_SUPPORTED:
+      if (!settings().has_pools) return 0;
+      break;
+    default: break;
+  }
   if (attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) return device.pci_bus();
   if (attribute == CU_DEVICE_ATTRIBUTE_MULTI_GPU_BOARD_GROUP_ID) return device.board;
   for (const auto& [name, value] : kDeviceAttributes) {

@@ -78,8 +78,8 @@ const EntryPoint kEntryPoints[] = {
 CUdriverProcAddressQueryResult find_entry_point(const char* name, void** function, int version,
                                                 cuuint64_t flags) {
   require(name != nullptr && function != nullptr, "the name or the place for the result is null");
-  require(version <= kDriverVersion, "version {} is newer than the driver's {}", version,
-          kDriverVersion);
+  require(version <= release().cuda, "version {} is newer than the driver's {}", version,
+          release().cuda);
   require(flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, "the flags are not valid");
   const EntryPoint* best = nullptr;
   for (const std::string_view wanted = name; const EntryPoint& entry : kEntryPoints) {

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "driver/core/context.hpp"
+#include "driver/core/settings.hpp"
 #include "driver/memory/storage.hpp"
 
 namespace cupola::sim {
@@ -24,7 +25,9 @@ struct ResourceDescription {
 /// `split` tells the results of one split from those of others, and is 0 for a whole.
 CUdevResource sm_resource(unsigned count, uint64_t split = 0) {
   CUdevResource resource{.type = CU_DEV_RESOURCE_TYPE_SM};
-  resource.sm = {count, kCoscheduled, kCoscheduled};
+  resource.sm.smCount = count;
+  if (release().cuda >= 13000)
+    resource.sm.minSmPartitionSize = resource.sm.smCoscheduledAlignment = kCoscheduled;
   std::memcpy(resource._internal_padding, &split, sizeof split);
   return resource;
 }
@@ -38,7 +41,7 @@ uint64_t split_of(const CUdevResource& resource) {
 
 CUdevResource resource_in(const std::shared_ptr<GreenContext>& green, CUdevResourceType type) {
   if (type != CU_DEV_RESOURCE_TYPE_SM)
-    refuse(CUDA_ERROR_INVALID_RESOURCE_TYPE, "a driver for CUDA 13.0 has only SM resources");
+    refuse(CUDA_ERROR_INVALID_RESOURCE_TYPE, "up to CUDA 13.0, there are only SM resources");
   return green ? green->sms : sm_resource(hardware::kMultiprocessors);
 }
 
@@ -71,6 +74,7 @@ CUresult cuDevSmResourceSplitByCount(CUdevResource* groups, unsigned* count,
   return call(__func__, [&] {
     require_flags(flags, CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING |
                              CU_DEV_SM_RESOURCE_SPLIT_MAX_POTENTIAL_CLUSTER_SIZE);
+    if (flags != 0) require_release(12050, "the flags of a split");
     if (split_of(deref(whole)) != 0)
       refuse(CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION, "the result of a split cannot be split");
     const unsigned all = whole->sm.smCount;
@@ -90,6 +94,7 @@ CUresult cuDevResourceGenerateDesc(CUdevResourceDesc* description, CUdevResource
                                    unsigned count) {
   return call(__func__, [&] {
     CUdevResourceDesc& result = deref(description);
+    if (count > 1) require_release(12050, "how to join resources");
     unsigned sm_count = 0;
     for (const CUdevResource& resource : std::span(&deref(resources), count)) {
       if (split_of(resource) != split_of(resources[0]))

@@ -39,7 +39,17 @@ Failure parse_failure(std::string_view text) {
   return {std::string(function), static_cast<unsigned>(*nth), *code};
 }
 
+void read_switch(const char* name, bool& value) {
+  const auto text = variable(name);
+  require(text.empty() || text == "0" || text == "1", "{} is '{}': expected 0 or 1", name, text);
+  if (!text.empty()) value = text == "1";
+}
+
 }  // namespace
+
+void require_release(int cuda, std::string_view what) {
+  require(release().cuda >= cuda, "a driver for CUDA {} does not know {}", release().name, what);
+}
 
 void load_settings() {
   Settings loaded;
@@ -50,14 +60,10 @@ void load_settings() {
   } catch (const std::invalid_argument& error) {
     refuse(CUDA_ERROR_INVALID_VALUE, "{}", error.what());
   }
-  if (const auto text = variable("CUPOLA_SIM_LAZY"); !text.empty()) {
-    require(text == "0" || text == "1", "CUPOLA_SIM_LAZY is '{}': expected 0 or 1", text);
-    loaded.lazy = text == "1";
-  }
-  if (const auto text = variable("CUPOLA_SIM_CHECKS"); !text.empty()) {
-    require(text == "0" || text == "1", "CUPOLA_SIM_CHECKS is '{}': expected 0 or 1", text);
-    loaded.checks = text == "1";
-  }
+  read_switch("CUPOLA_SIM_LAZY", loaded.lazy);
+  read_switch("CUPOLA_SIM_CHECKS", loaded.checks);
+  read_switch("CUPOLA_SIM_POOLS", loaded.has_pools);
+  read_switch("CUPOLA_SIM_PAGEABLE", loaded.reads_pageable);
   loaded.has_imex = variable("CUPOLA_SIM_IMEX") == "1";
   if (const auto text = variable("CUPOLA_SIM_FAIL"); !text.empty()) {
     loaded.failure = parse_failure(text);

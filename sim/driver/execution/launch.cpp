@@ -5,6 +5,7 @@
 #include <span>
 
 #include "driver/core/log.hpp"
+#include "driver/core/settings.hpp"
 #include "driver/execution/event.hpp"
 #include "driver/execution/stream.hpp"
 
@@ -137,6 +138,13 @@ void launch_kernel(CUfunction handle, const CUlaunchConfig& config, void** value
   }
 }
 
+int release_of(CUlaunchAttributeID id) {
+  return id == CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING     ? 13000
+         : id == CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION      ? 12080
+         : id == CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT ? 12050
+                                                                      : 0;
+}
+
 }  // namespace
 
 LaunchShape LaunchShape::from(const CUlaunchConfig& config) {
@@ -151,6 +159,7 @@ LaunchShape LaunchShape::from(const CUlaunchConfig& config) {
       default:
         require(attribute.id <= CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING,
                 "there is no launch attribute {}", static_cast<int>(attribute.id));
+        require_release(release_of(attribute.id), "this launch attribute");
         shape.attributes[attribute.id] = attribute.value;
     }
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/core/settings.hpp"
 #include "driver/core/thread_state.hpp"
 #include "driver/memory/pool.hpp"
 
@@ -152,6 +153,8 @@ CUresult cuStreamGetDevice(CUstream handle, CUdevice* device) {
 CUresult cuStreamGetCtx(CUstream handle, CUcontext* context) {
   return call(__func__, [&] {
     const auto stream = get_stream(handle);
+    if (stream->green && release().cuda >= 12050 && release().cuda < 12080)
+      refuse(CUDA_ERROR_NOT_SUPPORTED, "a green context's stream needs cuStreamGetCtx_v2");
     deref(context) = stream->green ? stream->green->as_context() : stream->context->handle;
   });
 }

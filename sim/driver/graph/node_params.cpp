@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "driver/core/settings.hpp"
 #include "driver/execution/event.hpp"
 #include "driver/execution/host_call.hpp"
 #include "driver/execution/launch.hpp"
@@ -62,6 +63,8 @@ GraphPtr take_child(const Graph& parent, const CUDA_CHILD_GRAPH_NODE_PARAMS& par
 Node& add_conditional_node(Graph& graph, const Dependencies& after,
                            CUDA_CONDITIONAL_NODE_PARAMS& params) {
   require(params.type <= CU_GRAPH_COND_TYPE_SWITCH, "there is no such kind of conditional node");
+  if (params.type == CU_GRAPH_COND_TYPE_SWITCH || params.size > 1)
+    require_release(12080, "switch and if-else nodes");
   const unsigned most = params.type == CU_GRAPH_COND_TYPE_WHILE ? 1
                         : params.type == CU_GRAPH_COND_TYPE_IF  ? 2
                                                                 : UINT16_MAX;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "driver/core/settings.hpp"
 #include "driver/graph/capture.hpp"
 
 namespace cupola::sim {
@@ -17,8 +18,14 @@ struct PlacePools {
   CUmemoryPool chosen = nullptr;
 };
 
+void require_pools() {
+  if (!settings().has_pools)
+    refuse(CUDA_ERROR_NOT_SUPPORTED, "the device has no memory pools (see CUPOLA_SIM_POOLS)");
+}
+
 /// The default and the current pool of the place that `place` describes.
 PlacePools& pools_at(Pool place) {
+  require_pools();
   auto& all = immortal<std::map<std::pair<Placement, Device*>, PlacePools>>();
   PlacePools& pools = all[{place.placement, place.device}];
   if (!pools.standard) {
@@ -102,14 +109,18 @@ void Pool::trim(uint64_t bytes) {
 }
 
 Pool describe_pool(const CUmemPoolProps& props) {
+  require_pools();
   const bool managed = props.allocType == CU_MEM_ALLOCATION_TYPE_MANAGED;
+  if (managed || props.location.type == CU_MEM_LOCATION_TYPE_HOST)
+    require_release(13000, "pools of managed memory, or of no one NUMA node");
   require(managed || props.allocType == CU_MEM_ALLOCATION_TYPE_PINNED,
           "the allocation type is neither pinned nor managed");
   require_flags(props.handleTypes, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
   Pool pool{.placement = managed ? Placement::kManaged : Placement::kHost,
             .handle_types = props.handleTypes,
             .max_size = std::min<uint64_t>(props.maxSize, uint64_t{1} << 62)};
-  const auto [type, id] = props.location;
+  const CUmemLocationType type = props.location.type;
+  const int id = props.location.id;
   if (type == CU_MEM_LOCATION_TYPE_DEVICE) {
     require(id >= 0 && id < device_count(), "there is no device {}", id);
     pool.device = &get_device(id);
@@ -235,8 +246,10 @@ CUresult cuMemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute attribut
       case CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH: deref(bytes) = pool->reserved.high; return;
       case CU_MEMPOOL_ATTR_USED_MEM_CURRENT: deref(bytes) = pool->used.now; return;
       case CU_MEMPOOL_ATTR_USED_MEM_HIGH: deref(bytes) = pool->used.high; return;
+      default:
+        refuse(CUDA_ERROR_INVALID_VALUE, "there is no pool attribute {}",
+               static_cast<int>(attribute));
     }
-    refuse(CUDA_ERROR_INVALID_VALUE, "there is no pool attribute {}", static_cast<int>(attribute));
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "driver/core/settings.hpp"
 #include "driver/memory/batch.hpp"
 #include "driver/memory/transfer.hpp"
 
@@ -22,7 +23,7 @@ void submit_copy(const CUDA_MEMCPY3D& params, AsyncStream async) {
   const bool blocks =
       async ? to == Memory::kPageable || (from != Memory::kDevice && to != Memory::kDevice)
             : from != Memory::kDevice || to != Memory::kDevice;
-  if (!blocks && from == Memory::kPageable) copy->stage_source();
+  if (!blocks && from == Memory::kPageable && !settings().reads_pageable) copy->stage_source();
   submit(stream, copy);
   if (blocks) synchronize(stream);
 }
@@ -135,6 +136,13 @@ CUresult cuMemcpyBatchAsync_v2(CUdeviceptr* to, CUdeviceptr* from, size_t* sizes
     for (const ActionPtr& copy : copies) append(*stream, copy);
     throttle(*stream);
   });
+}
+
+CUresult cuMemcpyBatchAsync(CUdeviceptr* to, CUdeviceptr* from, size_t* sizes, size_t count,
+                            CUmemcpyAttributes* attributes, size_t* firsts, size_t runs,
+                            size_t* failed, CUstream handle) {
+  set_if_wanted(failed, SIZE_MAX);  // Which says that a failure is not that of any one copy.
+  return cuMemcpyBatchAsync_v2(to, from, sizes, count, attributes, firsts, runs, handle);
 }
 
 CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void* from, size_t size) {

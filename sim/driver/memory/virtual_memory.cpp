@@ -79,6 +79,8 @@ CUdevice accessor_of(const CUmemLocation& location) {
 Device* device_for(const CUmemAllocationProp& properties) {
   require(properties.type == CU_MEM_ALLOCATION_TYPE_PINNED, "the type of memory is not PINNED");
   const CUmemLocation& location = properties.location;
+  if (location.type == CU_MEM_LOCATION_TYPE_HOST)
+    require_release(13000, "memory of no one NUMA node");
   require(location.type != CU_MEM_LOCATION_TYPE_HOST_NUMA || location.id == 0,
           "there is no NUMA node {}", location.id);
   return accessor_of(location) != CU_DEVICE_CPU ? &get_device(location.id) : nullptr;

@@ -70,7 +70,8 @@ Compiled compile_with_either(const CacheSlot& with_nvrtc, Compilation for_nvcc) 
     const bool is_for_nvcc = asks_for_nvcc(nvrtc_error.log());
     if (!with_nvcc && is_for_nvcc) {
       throw CompileError(fmt::format("{} needs nvcc, which was not found. {}. NVRTC said:\n{}",
-                                     for_nvcc.options.name, kNvccAdvice, nvrtc_error.log()),
+                                     for_nvcc.options.name, advice_on_getting(ToolkitPart::Nvcc),
+                                     nvrtc_error.log()),
                          nvrtc_error.details());
     }
     if (!with_nvcc || !advice_on_target(nvrtc_error.log()).empty()) throw;

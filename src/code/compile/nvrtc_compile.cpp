@@ -34,7 +34,8 @@ std::string without_terminator(std::string text) {
 
 std::string advice_on_log(std::string_view log) {
   if (log.find("open source file") != log.npos && !toolkit().missing_header_wheels.empty()) {
-    return fmt::format("\nSome of the toolkit's headers are not installed. {}.", kToolkitAdvice);
+    return fmt::format("\nSome of the toolkit's headers are not installed. {}.",
+                       advice_on_getting());
   }
   if (asks_for_nvcc(log)) {
     return "\nNVRTC compiles device code only. For a file that has host code or includes a host "
@@ -56,6 +57,7 @@ std::vector<std::string> nvrtc_flags(const Compilation& compilation, const Pass&
     std::erase_if(flags, [](auto& flag) { return flag.starts_with("--relocatable-device-code"); });
     flags.emplace_back("--relocatable-device-code=true");
   }
+  if (toolkit().version < kHasOwnCache) std::erase(flags, "--no-cache");
   if (!pass.target) {
     std::erase_if(flags, [](const std::string& flag) {
       return flag.starts_with("--create-pch") || flag.starts_with("--time=") ||
@@ -151,6 +153,7 @@ PassOutput run_nvrtc(const Compilation& compilation, const HeaderScan& headers, 
 }
 
 PchStatus pch_status_of(const NvrtcProgram& program) {
+  if (!nvrtc().nvrtcGetPCHCreateStatus) return PchStatus::NotAttempted;
   switch (nvrtc().nvrtcGetPCHCreateStatus(program.get())) {
     case NVRTC_SUCCESS: return PchStatus::Created;
     case NVRTC_ERROR_NO_PCH_CREATE_ATTEMPTED: return PchStatus::NotAttempted;

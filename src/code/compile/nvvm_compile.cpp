@@ -13,9 +13,6 @@ namespace cupola {
 namespace detail {
 namespace {
 
-constexpr std::string_view kNvvmAdvice =
-    "Run `pip install 'cuda-toolkit[nvvm]==13.0.*'`, or install a CUDA 13 toolkit";
-
 /// The first of these files that a toolkit or a wheel has.
 std::filesystem::path find_nvvm_part(std::initializer_list<const char*> places) {
   for (const std::filesystem::path& libraries : toolkit().library_folders) {
@@ -25,7 +22,7 @@ std::filesystem::path find_nvvm_part(std::initializer_list<const char*> places) 
     }
   }
   fail<UnavailableError>("{} was not found beside {}. {}", *places.begin(),
-                         toolkit().nvrtc.path().native(), kNvvmAdvice);
+                         toolkit().nvrtc.path().native(), advice_on_getting(ToolkitPart::Nvvm));
 }
 
 std::filesystem::path libdevice_path() {
@@ -43,19 +40,22 @@ class Nvvm {
   template <class Result = int, class... Arguments>
   Result call(const char* name, Arguments... arguments) const {
     const auto function = reinterpret_cast<Result (*)(Arguments...)>(library_->symbol(name));
-    if (!function) fail<UnavailableError>("{} lacks {}. {}", path.native(), name, kNvvmAdvice);
+    if (!function)
+      fail<UnavailableError>("{} lacks {}. {}", path.native(), name,
+                             advice_on_getting(ToolkitPart::Nvvm));
     return function(arguments...);
   }
 
   const std::filesystem::path path =
-      find_nvvm_part({"nvvm/lib64/libnvvm.so.4", "lib/libnvvm.so.4"});
+      find_nvvm_part({"nvvm/lib64/libnvvm.so.4", "lib/libnvvm.so.4", "nvvm/lib64/libnvvm.so"});
 
  private:
   Nvvm() {
     std::string reason;
     library_ = SharedLibrary::open(path, &reason);
     if (!library_)
-      fail<UnavailableError>("libNVVM could not be loaded ({}). {}", reason, kNvvmAdvice);
+      fail<UnavailableError>("libNVVM could not be loaded ({}). {}", reason,
+                             advice_on_getting(ToolkitPart::Nvvm));
   }
 
   std::optional<SharedLibrary> library_;

@@ -105,6 +105,8 @@ std::optional<NvrtcResult> run_precompiled(const HeaderPlan& plan, Batch* batch,
 void check_precompiled_headers() {
   if (setting_is_on("CUPOLA_NO_PRECOMPILED_HEADERS"))
     throw UnavailableError("CUPOLA_NO_PRECOMPILED_HEADERS is set");
+  if (!nvrtc().nvrtcSetPCHHeapSize)
+    throw UnavailableError("precompiled headers need NVRTC 12.8 or later");
   if (most_workers() == 0) {
     fail<UnavailableError>(
         "{} is missing, so batches run on threads and headers are not precompiled: reinstall "

@@ -5,6 +5,7 @@
 
 #include <cupola/code/program_cache.hpp>
 
+#include "api/compilers.hpp"
 #include "api/toolkit.hpp"
 #include "code/cache/cache_folder.hpp"
 #include "code/compile/source_text.hpp"
@@ -184,7 +185,7 @@ std::optional<HeaderPlan> HeaderPlan::of(const Compilation& compilation, const H
   if (run.empty() || !job.target || !compilation.request.uses_precompiled_headers ||
       compilation.options.debug.value_or(false) || touches_other_files(compilation.options) ||
       std::ranges::any_of(scan.headers, &UserHeader::was_cleaned) ||
-      setting_is_on("CUPOLA_NO_PRECOMPILED_HEADERS")) {
+      setting_is_on("CUPOLA_NO_PRECOMPILED_HEADERS") || toolkit().version < kPrecompilesHeaders) {
     return std::nullopt;
   }
   const std::size_t end = run.back().end;

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "api/compilers.hpp"
-#include "api/shared_library.hpp"
+#include "api/toolkit.hpp"
 #include "code/precompiled/header_files.hpp"
 #include "code/workers/worker_pool.hpp"
 
@@ -27,7 +27,7 @@ NvrtcResult answer(WorkerRequest request, bool is_heap_fixed) {
   if (::chdir(request.working_folder.c_str()) != 0 && ::chdir("/") != 0) ::_exit(1);
   // NVRTC's own cache would load the driver.
   std::erase(request.job.flags, "--no-cache");
-  request.job.flags.emplace_back("--no-cache");
+  if (toolkit().version >= kHasOwnCache) request.job.flags.emplace_back("--no-cache");
   try {
     if (!request.destination) return run_here(request.job);
     if (!is_heap_fixed)
@@ -47,9 +47,10 @@ extern "C" int cupola_serve_compiles(const char* nvrtc_path, bool is_heap_fixed)
   // The parent's pipes must close when it is done with them.
   ::syscall(SYS_close_range, kWorkerSocket + 1, ~0U, 0);
   std::optional<std::string> message = receive_message(kWorkerSocket);
-  // The toolkit is then found as "already in the process".
-  if (!message || !SharedLibrary::open(nvrtc_path)) return 1;
-  nvrtc().nvrtcSetPCHHeapSize(kHeaderHeapSize);
+  const auto library = message ? SharedLibrary::open(nvrtc_path) : std::nullopt;
+  if (!library) return 1;
+  adopt_nvrtc(*library);
+  if (const auto set_heap_size = nvrtc().nvrtcSetPCHHeapSize) set_heap_size(kHeaderHeapSize);
 
   WorkerRequest request = decode_request(*message);
   if (request.is_detached) {

@@ -88,18 +88,6 @@ void note_event(void*, int domain, std::uint32_t id, const void* data) {
   code_of_this_call.reset();
 }
 
-SharedLibrary open_cupti() {
-  constexpr const char* kName = "libcupti.so.13";
-  auto library = SharedLibrary::open(kName);
-  for (std::size_t i = 0; !library && i < toolkit().library_folders.size(); ++i) {
-    library = SharedLibrary::open(toolkit().library_folders[i] / kName);
-  }
-  if (!library)
-    fail<UnavailableError>("{} was not found: run `pip install 'nvidia-cuda-cupti==13.0.*'`",
-                           kName);
-  return *library;
-}
-
 void subscribe(CodeRecord& record) {
   const SharedLibrary library = open_cupti();
   if (const int error = reinterpret_cast<cupti::Subscribe>(library.symbol("cuptiSubscribe"))(

@@ -13,6 +13,7 @@ DeviceMemoryResource::DeviceMemoryResource(Device device)
     : PoolMemoryResource(
           detail::current_pool(CU_MEM_ALLOCATION_TYPE_PINNED, detail::to_native(device))),
       device_(device) {
+  if (!handle()) return;
   const detail::RelaxedCapture relaxed;
   const detail::ContextScope scope{*detail::primary_context(device.id())};
   // At 0 the pool hands everything back at each sync, and the next allocation is slow.
@@ -47,6 +48,7 @@ std::shared_ptr<DeviceMemoryResource> DeviceMemoryResource::from_allocation_hand
 }
 
 std::vector<Device> DeviceMemoryResource::peer_accessible_by() const {
+  if (!handle()) return {};
   const detail::RelaxedCapture relaxed;
   std::vector<Device> peers = Device::all();
   std::erase_if(peers, [&](Device peer) {
@@ -73,6 +75,7 @@ void DeviceMemoryResource::set_peer_accessible_by(std::span<const Device> peers)
                                                           : CU_MEM_ACCESS_FLAGS_PROT_NONE});
   }
   if (changes.empty()) return;
+  pool_->require_handle("peer_accessible_by");
   const detail::RelaxedCapture relaxed;
   const detail::ContextScope scope{*detail::primary_context(device_.id())};
   scope.cuda.cuMemPoolSetAccess(handle(), changes.data(), changes.size());

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <random>
 
+#include "core/immortal.hpp"
 #include "device/capture.hpp"
+#include "memory/native_location.hpp"
 #include "memory/resources/pool_state.hpp"
 #include "memory/sharing/allocation_handle.hpp"
 
@@ -40,6 +42,22 @@ bool is_device_pool(const PoolState& pool) {
          pool.location.type == CU_MEM_LOCATION_TYPE_DEVICE;
 }
 
+bool can_be_pooled(const PoolState& pool) {
+  if (pool.type == CU_MEM_ALLOCATION_TYPE_MANAGED && driver().version < 13000) return false;
+  const Device device{is_device_pool(pool) ? pool.location.id : any_context()->device};
+  return device.properties().memory_pools_supported();
+}
+
+/// Drivers before CUDA 13 have no pool on the host, so one of Cupola's stands in, for good.
+CUmemoryPool lasting_host_pool() {
+  struct Lasting {
+    PoolPointer pool = create_pool(CU_MEM_ALLOCATION_TYPE_PINNED, to_native(Host{}));
+  };
+  return immortal<Lasting>().pool->handle;
+}
+
+}  // namespace
+
 std::string describe_shortage(const PoolState& pool, std::size_t size) {
   const char* limit = pool.is_owned ? ", or the pool is at its max_size" : "";
   if (!is_device_pool(pool)) {
@@ -49,8 +67,6 @@ std::string describe_shortage(const PoolState& pool, std::size_t size) {
   return fmt::format("cannot allocate {} bytes on device {}, which has {} of {} MiB free{}", size,
                      pool.location.id, usage.free >> 20, usage.total >> 20, limit);
 }
-
-}  // namespace
 
 bool PoolState::free() {
   if (!is_owned) return true;
@@ -75,7 +91,7 @@ std::string PoolState::describe() const {
 
 void PoolState::open_to(int device) {
   const std::uint64_t bit = std::uint64_t{1} << device;
-  if ((open_devices.load(std::memory_order_acquire) & bit) != 0) return;
+  if (!handle || (open_devices.load(std::memory_order_acquire) & bit) != 0) return;
   const RelaxedCapture relaxed;
   const ContextScope scope{context_near(location)};
   CUmemAccessDesc grant{{CU_MEM_LOCATION_TYPE_DEVICE, device}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
@@ -100,11 +116,14 @@ void PoolState::open_to_all() {
 PoolPointer current_pool(CUmemAllocationType type, CUmemLocation location) {
   auto pool = describe_pool(type, location);
   const RelaxedCapture relaxed;
+  if (!can_be_pooled(*pool)) return pool;
   const ContextScope scope{context_near(location)};
   if (is_device_pool(*pool)) {
     scope.cuda.cuDeviceGetMemPool(&pool->handle, location.id);
-  } else {
+  } else if (scope.cuda.cuMemGetMemPool) {
     scope.cuda.cuMemGetMemPool(&pool->handle, &location, type);
+  } else {
+    pool->handle = lasting_host_pool();
   }
   return pool;
 }
@@ -112,12 +131,18 @@ PoolPointer current_pool(CUmemAllocationType type, CUmemLocation location) {
 PoolPointer create_pool(CUmemAllocationType type, CUmemLocation location, bool ipc_enabled,
                         std::size_t max_size) {
   auto pool = describe_pool(type, location);
+  const RelaxedCapture relaxed;
+  if (!can_be_pooled(*pool)) {
+    if (ipc_enabled) pool->require_handle("ipc_enabled");
+    if (max_size != 0) pool->require_handle("max_size");
+    return pool;
+  }
   CUmemPoolProps properties{};
   properties.allocType = type;
   properties.handleTypes = ipc_enabled ? kPoolHandleType : CU_MEM_HANDLE_TYPE_NONE;
-  properties.location = location;
+  properties.location =
+      type == CU_MEM_ALLOCATION_TYPE_PINNED ? pinned_location(location) : location;
   properties.maxSize = max_size;
-  const RelaxedCapture relaxed;
   const ContextScope scope{context_near(location)};
   scope.cuda.cuMemPoolCreate(&pool->handle, &properties);
   pool->is_owned = true;
@@ -133,6 +158,7 @@ PoolPointer create_pool(CUmemAllocationType type, CUmemLocation location, bool i
 PoolPointer import_pool(CUmemLocation location, const IPCAllocationHandle& handle) {
   auto pool = describe_pool(CU_MEM_ALLOCATION_TYPE_PINNED, location);
   const RelaxedCapture relaxed;
+  if (!can_be_pooled(*pool)) pool->require_handle("mapping another process's pool");
   const ContextScope scope{context_near(location)};
   const auto& import = scope.cuda.cuMemPoolImportFromShareableHandle;
   import.check(import.attempt(&pool->handle, shareable_handle(handle), kPoolHandleType, 0),
@@ -155,6 +181,7 @@ CUmemPoolHandle_st* PoolMemoryResource::handle() const noexcept { return pool_->
 bool PoolMemoryResource::is_handle_owned() const noexcept { return pool_->is_owned; }
 
 PoolAttributes PoolMemoryResource::attributes() const {
+  pool_->require_handle("reading a pool's attributes");
   const detail::RelaxedCapture relaxed;
   const auto read = [&](CUmemPool_attribute attribute, auto value) {
     detail::driver().cuMemPoolGetAttribute(pool_->handle, attribute, &value);
@@ -173,6 +200,7 @@ PoolAttributes PoolMemoryResource::attributes() const {
 void PoolMemoryResource::trim(std::size_t min_bytes_to_keep) {
   if (pool_->is_mapped) throw StateError("a mapped pool cannot be trimmed: only its exporter can");
   detail::safe_point();
+  if (!pool_->handle) return;  // Nothing is kept.
   const detail::RelaxedCapture relaxed;
   detail::driver().cuMemPoolTrimTo(pool_->handle, min_bytes_to_keep);
 }
@@ -183,6 +211,7 @@ std::uintptr_t PoolMemoryResource::allocate_address(std::size_t size, const Stre
     throw TypeError(
         "Cannot allocate from a mapped IPC-enabled memory resource: only its exporter can");
   }
+  if (!pool.handle) return detail::allocate_unpooled(pool, size, stream);
   const detail::StreamScope on{stream, detail::ContextNeed::ForDefaultStreams};
   if (pool.opens_on_use) pool.open_to(on.context->device);
   CUdeviceptr address = 0;
@@ -202,6 +231,7 @@ std::uintptr_t PoolMemoryResource::allocate_address(std::size_t size, const Stre
 }
 
 void PoolMemoryResource::deallocate(std::uintptr_t address, std::size_t, const Stream& stream) {
+  if (!pool_->handle) return detail::free_unpooled(*pool_, address, stream);
   std::unique_lock lock{pool_->mutex, std::defer_lock};
   if (pool_->shareable) {
     // Held until the free is queued, or an import could get the address that is about to go.

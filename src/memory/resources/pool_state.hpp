@@ -41,6 +41,11 @@ struct PoolState final : Releasable {
   /// Follows the driver's free of an import.
   void note_queued_free(const Stream& stream);
 
+  /// Throws `UnavailableError` for `feature` if there is no `handle`.
+  void require_handle(const char* feature) const;
+
+  /// Null where the driver or the device has no such pools. Each buffer is then an allocation of
+  /// its own, and freeing it waits for its stream.
   CUmemoryPool handle = nullptr;
   CUmemAllocationType type = CU_MEM_ALLOCATION_TYPE_PINNED;
   CUmemLocation location{};
@@ -62,6 +67,16 @@ struct PoolState final : Releasable {
 };
 
 using PoolPointer = std::shared_ptr<PoolState>;
+
+/// Throws `UnavailableError` for `feature` if the device has no pools, as some virtual GPUs.
+void require_pools(Device device, const char* feature);
+
+/// The subject of the error for an allocation that found no room.
+std::string describe_shortage(const PoolState& pool, std::size_t size);
+
+/// For a `PoolState` with no handle.
+std::uintptr_t allocate_unpooled(const PoolState& pool, std::size_t size, const Stream& stream);
+void free_unpooled(const PoolState& pool, std::uintptr_t address, const Stream& stream);
 
 PoolPointer current_pool(CUmemAllocationType type, CUmemLocation location);
 PoolPointer create_pool(CUmemAllocationType type, CUmemLocation location, bool ipc_enabled = false,

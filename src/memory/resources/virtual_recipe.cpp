@@ -54,10 +54,12 @@ VirtualRecipe::VirtualRecipe(Device device, const VirtualMemoryResourceOptions& 
   if (std::popcount(alignment_) > 1) {
     fail<ValueError>("addr_align must be a power of two, got {}", alignment_);
   }
+  if (options.allocation_type == VirtualMemoryAllocationType::Managed)
+    driver().require(13000, "managed virtual memory");
   properties_.type = options.allocation_type == VirtualMemoryAllocationType::Managed
                          ? CU_MEM_ALLOCATION_TYPE_MANAGED
                          : CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties_.location = fixed_location(to_native(place_of_memory(device, options)));
+  properties_.location = pinned_location(to_native(place_of_memory(device, options)));
   properties_.requestedHandleTypes = native_handle_type(options.handle_type);
   properties_.allocFlags.gpuDirectRDMACapable = options.gpu_direct_rdma;
   if (options.gpu_direct_rdma && !device.properties().gpu_direct_rdma_supported()) {

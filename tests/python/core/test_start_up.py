@@ -57,22 +57,26 @@ def test_a_stub_driver_is_recognised(tmp_path):
     assert "the toolkit's stub" in cupola("doctor", status=1, env=env).stdout
 
 
-def test_a_function_that_the_driver_lacks_names_itself(tmp_path, python):
+@pytest.mark.parametrize(
+    ("version", "complaint"),
+    [(12020, r"too old: install .* CUDA 12.4 \(release 550\)"), (13000, "lacks cuDeviceGetCount")],
+)
+def test_an_old_or_damaged_driver_is_named(tmp_path, python, version, complaint):
     env = fake_driver(
         tmp_path,
         """int cuInit() { return 0; }
-        static int version(int* v) { *v = 12000; return 0; }
+        static int version(int* v) { *v = VERSION; return 0; }
         int cuGetProcAddress_v2(const char* name, void** out) {
           *out = __builtin_strcmp(name, "cuDriverGetVersion") ? nullptr : (void*)version;
           return 0;
-        }""",
+        }""".replace("VERSION", str(version)),
     )
     script = """
         import pytest, cupola as cc
-        with pytest.raises(cc.CUDAError, match="lacks cuDeviceGetCount.*CUDA 2.0 or later"):
+        with pytest.raises(cc.CUDAUnavailableError, match=sys.argv[1]):
             cc.Device(0)
     """
-    python(script, env=env)
+    python(script, complaint, env=env)
 
 
 def test_a_missing_toolkit_says_where_it_looked_and_how_to_get_one(tmp_path):

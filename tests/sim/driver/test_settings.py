@@ -46,6 +46,35 @@ def test_lazy_work_runs_only_when_it_is_waited_for(program, wait):
     assert program(source, CUPOLA_SIM_LAZY="1") == ["0 0", "1 0"]
 
 
+@pytest.mark.parametrize(
+    ("release", "expected"), [("12.4", "12040 False"), ("12.8", "12080 True"), ("", "13000 True")]
+)
+def test_a_release_offers_only_its_own_functions(program, release, expected):
+    source = """
+        version, found = cu.cuDriverGetVersion(), ctypes.c_void_p()
+        look_up = lambda name, version: simulator.cuGetProcAddress_v2(
+            name, ctypes.byref(found), version, ctypes.c_uint64(), None)
+        assert look_up(b"cuInit", version + 10) != 0
+        look_up(b"cuMemcpyBatchAsync", version)
+        print(version, bool(found))
+    """
+    assert program(source, CUPOLA_SIM_CUDA=release) == [expected]
+
+
+@pytest.mark.parametrize(("setting", "expected"), [("0", "1"), ("1", "2")])
+def test_a_device_that_reads_pageable_memory_reads_it_late(program, setting, expected):
+    source = """
+        start()
+        memory, word = cu.cuMemAlloc(4), ctypes.c_int(1)
+        simulator.cuMemcpyHtoDAsync_v2(ctypes.c_uint64(memory), ctypes.byref(word), 4, None)
+        word.value = 2
+        simulator.cuCtxSynchronize()
+        simulator.cuMemcpyDtoH_v2(ctypes.byref(word), ctypes.c_uint64(memory), 4)
+        print(word.value)
+    """
+    assert program(source, CUPOLA_SIM_PAGEABLE=setting, CUPOLA_SIM_LAZY="1") == [expected]
+
+
 @pytest.mark.parametrize("code", ["2", "CUDA_ERROR_OUT_OF_MEMORY"])
 def test_the_nth_call_fails_once(program, code):
     source = "start(); print(*(attempt.cuMemAlloc(4) for _ in range(3)))"
@@ -71,6 +100,8 @@ def test_a_failure_can_be_armed_from_inside(program):
         ("MEMORY", "0"),
         ("MEMORY", "8X"),
         ("LAZY", "yes"),
+        ("POOLS", "no"),
+        ("CUDA", "12.7"),
         ("FAIL", "cuMemAlloc"),
         ("FAIL", "cuMemAloc:1:2"),
         ("FAIL", "cuMemAlloc:0:2"),

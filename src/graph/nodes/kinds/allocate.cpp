@@ -1,4 +1,5 @@
 #include "graph/nodes/kind.hpp"
+#include "memory/resources/pool_state.hpp"
 
 namespace cupola::detail {
 namespace {
@@ -20,6 +21,9 @@ class AllocateKind final : public KindOf<node::Allocate> {
 
   void prepare(node::Allocate& params, const ContextState& context) const override {
     if (!params.device) params.device = Device{context.device};
+    if (params.memory_type != GraphMemoryType::Device)
+      driver().require(13000, "a graph's allocation of host or managed memory");
+    require_pools(*params.device, "a graph's allocation");
   }
 
   void to_driver(const node::Allocate& params, NativeParams& to) const override {

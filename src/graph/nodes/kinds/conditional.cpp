@@ -22,6 +22,9 @@ class ConditionalKind final : public KindOf<node::Conditional> {
     if (!params.condition || params.type == ConditionalType::Unknown) {
       throw ValueError("a conditional node needs a type and a GraphCondition");
     }
+    if (params.type == ConditionalType::Switch) driver().require(12080, "a switch node");
+    if (params.type == ConditionalType::If && params.branch_count > 1)
+      driver().require(12080, "an if-else node");
   }
 
   void to_driver(const node::Conditional& params, NativeParams& to) const override {

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(cupola VERSION 0.1.0 LANGUAGES CXX)
+project(cupola VERSION 0.2.0 LANGUAGES CXX)
 
 option(CUPOLA_BUILD_CLI "Build the cupola command" ${PROJECT_IS_TOP_LEVEL})
 option(CUPOLA_BUILD_SIMULATOR "Build the simulated driver" ON)

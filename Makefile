@@ -20,7 +20,7 @@ HAS_GPU := $(PYTHON_IN_VENV) -c 'import cupola as c; exit(not c.is_available() o
 USE_BUILD = ln -sf $(abspath $(BUILD))/bin/cupola .venv/bin/cupola && echo $(abspath $(BUILD))/python > \
 	"$$($(PYTHON_IN_VENV) -c 'import site; print(site.getsitepackages()[0])')/cupola.pth"
 
-.PHONY: build dev demo test test-cuda-12 newest-headers sanitize sanitize-python soak fuzz packages bench docs lint format clean
+.PHONY: build dev demo test test-cuda-12 clients newest-headers sanitize sanitize-python soak fuzz packages bench docs lint format clean
 
 build:
 	scripts/setup build
@@ -50,6 +50,14 @@ test-cuda-12: build
 	scripts/setup test
 	$(COMPILE) --target cupola_tests
 	scripts/test-cuda-12 $(BUILD) $(CUDA)
+
+# Libraries that are built on cuda.core, with Cupola in its place.
+clients: build
+	scripts/setup test
+	$(PYTHON_IN_VENV) -m pip install -q -r requirements/clients.txt
+	scripts/on-device $(PYTHON_IN_VENV) -m pytest -q tests/clients
+	if $(HAS_GPU); then $(PYTHON_IN_VENV) tests/clients/numba_suite.py $(ARGS); \
+	  else echo "numba-cuda's own tests were not run: they need a real GPU."; fi
 
 newest-headers:
 	scripts/setup build

@@ -102,6 +102,7 @@ Operand::Operand(std::string_view text, const GraphInput* declared) : number_(pa
     throw ValueError(fmt::format("'{}' has the fixed shape ({}), not ({})", declared->name,
                                  fmt::join(*declared->shape, ", "), fmt::join(array_.shape, ", ")));
   }
+  if (has_shape && array_.dtype != declared->dtype) array_ = array_.as(declared->dtype, rest);
   if (text.starts_with("in:")) return;
   if (output_.empty()) throw refuse("names no file for the result");
   const StagedFile trial{output_};
@@ -137,7 +138,7 @@ Enqueue restorer_of(std::span<const Operand> operands, const Stream& stream) {
 void save_outputs(std::span<Operand> operands, const Stream& stream) {
   std::vector<StagedFile> files;
   for (Operand& operand : operands) {
-    if (operand.output_.empty()) continue;
+    if (operand.output_.empty() || operand.output_ == "/dev/null") continue;
     operand.buffer_->copy_to(std::as_writable_bytes(std::span{operand.array_.data}), stream);
     append_npy(files.emplace_back(operand.output_), operand.array_);
   }

@@ -87,7 +87,7 @@ _LAZY = {
 }
 _SUBMODULES = ("checkpoint", "compat", "graph", "simulator", "system", "texture", "typing", "utils")
 
-TYPE_CHECKING = False
+TYPE_CHECKING: bool = False  # With no annotation, editors take the block below for dead code.
 if TYPE_CHECKING:
     from cupola import checkpoint as checkpoint
     from cupola import compat as compat

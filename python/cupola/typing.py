@@ -6,6 +6,32 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsInt, runtime_c
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+__all__ = [
+    "AddressModeType",
+    "ArrayFormatType",
+    "CompilerBackendType",
+    "DevicePointerType",
+    "DeviceResourcesType",
+    "FilterModeType",
+    "GraphConditionalType",
+    "GraphMemoryType",
+    "IsStreamType",
+    "ManagedMemoryLocationType",
+    "MemcpyOverlapMode",
+    "MemcpySrcAccessOrder",
+    "ObjectCodeFormatType",
+    "PCHStatusType",
+    "ProcessStateType",
+    "ReadModeType",
+    "SourceCodeType",
+    "VirtualMemoryAccessType",
+    "VirtualMemoryAllocationType",
+    "VirtualMemoryGranularityType",
+    "VirtualMemoryHandleType",
+    "VirtualMemoryLocationType",
+    "WorkqueueSharingScopeType",
+]
+
 DevicePointerType = SupportsInt | None
 DeviceResourcesType = Any
 if TYPE_CHECKING:  # stubtest refuses an alias of one Literal with several values.

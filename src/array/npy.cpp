@@ -10,6 +10,7 @@
 
 #include "core/bytes.hpp"
 #include "core/descriptor.hpp"
+#include "core/numbers.hpp"
 
 namespace cupola {
 namespace {
@@ -196,8 +197,25 @@ NpyArray NpyArray::zeros(DType dtype, std::vector<std::size_t> shape) {
   if (!size || *size > kLargestNpy || shape.size() > kMostDimensions) {
     throw ValueError("the array's shape is too large");
   }
-  if (!kind_letter(dtype)) fail<ValueError>("a .npy file cannot hold {}", to_string(dtype));
   return {dtype, std::move(shape), std::string(*size, '\0')};
+}
+
+NpyArray NpyArray::as(DType type, std::string_view what) const {
+  NpyArray result = zeros(type, shape);
+  const std::size_t from = size_of(dtype);
+  const std::size_t to = size_of(type);
+  // A model's largest outputs take this way: a bfloat16 is the upper half of a float32.
+  const bool is_widened = dtype == DType::BFloat16 && type == DType::Float32;
+  for (std::size_t i = 0; i * from < data.size(); ++i) {
+    if (is_widened) {
+      std::memcpy(&result.data[i * to + 2], &data[i * from], 2);
+    } else if (detail::store_number(detail::load_number(dtype, &data[i * from]),
+                                    type, &result.data[i * to]) != detail::Stored::Exactly) {
+      fail<ValueError>("element {} of {} is not exactly a {}: round the {} array to that first", i,
+                       what, to_string(type), to_string(dtype));
+    }
+  }
+  return result;
 }
 
 NpyArray parse_npy(std::string_view bytes, std::string_view what) {
@@ -223,10 +241,11 @@ NpyArray load_npy(const std::filesystem::path& path) {
 }
 
 void append_npy(StagedFile& file, const NpyArray& array) {
-  if (!kind_letter(array.dtype) || size_in_bytes(array.dtype, array.shape) != array.data.size() ||
+  if (array.dtype == DType::Unknown || size_in_bytes(array.dtype, array.shape) != array.data.size() ||
       array.shape.size() > kMostDimensions) {
     throw ValueError("the array's type, shape and data do not make a .npy file");
   }
+  if (!kind_letter(array.dtype)) return append_npy(file, array.as(DType::Float32));
   std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': (",
                                    kind_letter(array.dtype), size_of(array.dtype));
   for (const std::size_t extent : array.shape) header += fmt::format("{},", extent);

@@ -7,6 +7,7 @@
 
 #include <cupola/checkpoint/parkable_memory_resource.hpp>
 
+#include "memory/buffer_state.hpp"
 #include "checkpoint/pinned_pages.hpp"
 #include "checkpoint/segment.hpp"
 
@@ -39,7 +40,7 @@ class ParkingState final : public Releasable {
   const ContextPointer context;
   const Uuid gpu;
   /// Buffers read this without the lock.
-  std::atomic<bool> is_parked{false};
+  Absence is_parked{"is parked: unpark its memory resource first"};
   std::atomic<bool> is_all_scratch{false};
 
  private:

@@ -150,6 +150,9 @@ MappedContainer::MappedContainer(const ContainerFormat& format, const std::files
     read_ = read_container(format, file, path.native());
     return;
   }
+  std::string header;
+  file.read_into(header, sizeof(ContainerHeader));
+  check_size(checked_header(format, header, path.native()), size, path.native());
   void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (start == MAP_FAILED) fail_with_errno("map", path.native());
   mapped_ = {static_cast<const char*>(start), size};

@@ -6,7 +6,7 @@
 
 #include "code/signature/type_names.hpp"
 #include "core/failure.hpp"
-#include "launch/numbers.hpp"
+#include "core/numbers.hpp"
 #include "launch/view_arguments.hpp"
 #include "memory/buffer_state.hpp"
 
@@ -53,7 +53,7 @@ Verdict convert_number(const Argument& from, DType type, void* destination) {
       from.size == size_of(type)) {
     return Verdict::WrongKind;
   }
-  switch (store_number(value_of(from), type, destination)) {
+  switch (store_number(load_number(from.dtype, from.bits), type, destination)) {
     case Stored::Exactly: return Verdict::Fits;
     case Stored::Rounded: return is_typed ? Verdict::Inexact : Verdict::Fits;
     case Stored::NotAtAll: return Verdict::Inexact;
@@ -64,7 +64,7 @@ Verdict convert_number(const Argument& from, DType type, void* destination) {
 
 Verdict convert_to_either_sign(const Argument& from, std::size_t size, Slot& slot) {
   if (size > 8 || !std::has_single_bit(size)) return Verdict::WrongKind;
-  return convert_number(from, integer_dtype(size, value_of(from).real < 0), slot.bits);
+  return convert_number(from, integer_dtype(size, load_number(from.dtype, from.bits).real < 0), slot.bits);
 }
 
 /// Where only the size is known, the number's own type has to stand for the parameter's.
@@ -193,7 +193,7 @@ std::string describe_number(const Argument& from) {
   if (is_complex(from.dtype))
     return from.kind == From::Scalar ? fmt::format("a {}", to_string(from.dtype))
                                      : "a complex number";
-  const long double value = value_of(from).real;
+  const long double value = load_number(from.dtype, from.bits).real;
   const std::string digits = is_floating(from.dtype) ? fmt::format("{}", static_cast<double>(value))
                                                      : fmt::format("{:.0f}", value);
   const std::string_view type = from.kind == From::Scalar     ? to_string(from.dtype)

@@ -6,7 +6,7 @@
 
 #include "core/failure.hpp"
 #include "launch/array_arguments.hpp"
-#include "launch/numbers.hpp"
+#include "core/numbers.hpp"
 
 namespace cupola::detail {
 namespace {

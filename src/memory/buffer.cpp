@@ -144,9 +144,7 @@ std::string BufferState::describe() const {
 }
 
 void BufferState::refuse_parked() const {
-  if (!(whole ? *whole : *this).resource && (whole ? *whole : *this).owner)
-    throw StateError("the memory's OpenGL resource has been unmapped");
-  fail<StateError>("{} is parked: unpark its memory resource first", describe());
+  fail<StateError>("{} {}", describe(), is_parked->explanation);
 }
 
 Buffer retained_by_graph(const Buffer& buffer) {

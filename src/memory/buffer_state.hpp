@@ -30,6 +30,12 @@ struct Producer {
 /// How many resources are parked. While none is, no buffer needs to be looked at.
 inline std::atomic<int> parked_resources{0};
 
+/// Set while memory that still has buffers is off the device.
+struct Absence : std::atomic<bool> {
+  explicit Absence(const char* why) : atomic(false), explanation(why) {}
+  const char* explanation;
+};
+
 struct BufferState final : Releasable {
   static constexpr const char* kKind = "Buffer";
 
@@ -62,8 +68,8 @@ struct BufferState final : Releasable {
 
   std::uintptr_t address = 0;
   std::size_t size = 0;
-  /// Its resource's flag, if that can be parked.
-  const std::atomic<bool>* is_parked = nullptr;
+  /// Null unless the memory can be parked or unmapped.
+  const Absence* is_parked = nullptr;
   /// With `stream`, what frees it; null for borrowed memory and for slices.
   std::shared_ptr<MemoryResource> resource;
   std::optional<Stream> stream;

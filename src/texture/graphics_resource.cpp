@@ -15,7 +15,7 @@ struct GraphicsState final : Releasable {
     Stream stream;
     Buffer memory;
     /// The buffer's owner, and its `is_parked`.
-    std::shared_ptr<std::atomic<bool>> has_ended;
+    std::shared_ptr<Absence> has_ended;
   };
 
   bool free() override {
@@ -32,7 +32,7 @@ struct GraphicsState final : Releasable {
     if (stream != mapping->stream) stream.wait(mapping->stream);
     hand_over(mapping->memory, stream);
     on.cuda.cuGraphicsUnmapResources(1, &handle, on.handle);
-    *mapping->has_ended = true;
+    mapping->has_ended->store(true);
     mapping.reset();
   }
 
@@ -47,7 +47,7 @@ struct GraphicsState final : Releasable {
     on.cuda.cuGraphicsMapResources(1, &handle, on.handle);
     try {
       const auto [address, size] = locate(on.cuda);
-      const auto has_ended = std::make_shared<std::atomic<bool>>(false);
+      const auto has_ended = std::make_shared<Absence>("is of an OpenGL resource that has been unmapped");
       const Buffer memory = Buffer::borrow(address, size, has_ended);
       state_of(memory).is_parked = has_ended.get();
       memory.use_after(stream.record());

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/failure.hpp"
-#include "launch/numbers.hpp"
+#include "core/numbers.hpp"
 #include "launch/packing.hpp"
 #include "launch/view_arguments.hpp"
 
@@ -165,7 +165,7 @@ std::string TrialMemory::find_difference(const Signature& signature) const {
     const auto value_in = [&](const Buffer& buffer) {
       std::byte bytes[8];
       buffer.slice(offset, size_of(shown)).copy_to(std::span{bytes, size_of(shown)}, stream_);
-      return static_cast<double>(value_of(Argument::scalar(shown, bytes)).real);
+      return static_cast<double>(load_number(shown, bytes).real);
     };
     return fmt::format(
         "argument {} has {:.8g} for {:.8g} at {} {}{}", region.position + 1, value_in(region.live),

@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
 from numba import cuda
@@ -19,7 +20,9 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
-    """Tests that would do either in another thread or process say so in their names."""
+    if (only := json.loads(Path("only.json").read_text())) is not None:
+        items[:] = [item for item in items if item.nodeid in only]
+    # Tests that would do either in another thread or process say so in their names.
     for item in items:
         if "managed" in item.nodeid.lower() or "reset_device" in item.nodeid:
             item.add_marker(pytest.mark.skip("it uses managed memory, or resets the device"))

@@ -19,6 +19,9 @@ struct NpyArray {
 
   /// Throws `ValueError` if the shape's size overflows.
   static NpyArray zeros(DType dtype, std::vector<std::size_t> shape);
+
+  /// The same values in another type. Throws `ValueError`, naming `what`, if one would change.
+  NpyArray as(DType type, std::string_view what = "the array") const;
 };
 
 /// Reads NumPy's format, versions 1 to 3, in either element order and either byte order. Arrays
@@ -26,6 +29,7 @@ struct NpyArray {
 NpyArray load_npy(const std::filesystem::path& path);
 NpyArray parse_npy(std::string_view bytes, std::string_view what = "the array");
 
+/// The format has no bfloat16 and no 8-bit floats, so those are written as float32.
 void append_npy(StagedFile& file, const NpyArray& array);
 
 }  // namespace cupola

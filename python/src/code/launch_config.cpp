@@ -142,12 +142,12 @@ nb::dict fields_of(const LaunchConfig& config) {
 
 nb::tuple values_of(const LaunchConfig& config) { return nb::tuple{fields_of(config).values()}; }
 
-/// cuda.core shows the first six. The rest are shown where they are set.
+/// cuda.core shows the first eight. The rest are shown where they are set.
 std::string repr_of(const LaunchConfig& config) {
   std::string text;
   int count = 0;
   for (const auto [name, value] : fields_of(config)) {
-    if (++count > 6 && (value.is_none() || value.ptr() == Py_False)) continue;
+    if (++count > 8 && (value.is_none() || value.ptr() == Py_False)) continue;
     text += nb::str(count == 1 ? "{}={!r}" : ", {}={!r}").format(name, value).c_str();
   }
   return "LaunchConfig(" + text + ")";

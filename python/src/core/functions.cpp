@@ -19,6 +19,8 @@ PyObject* get_signature(PyObject* function, void*) {
   }
 }
 
+struct Unconstructed {};
+
 PyGetSetDef signature_definition{"__signature__", get_signature};
 
 #ifdef NB_FREE_THREADED
@@ -59,6 +61,13 @@ void add_signatures(nb::module_& module) {
     nb::type_dict(example.type())[signature_definition.name] =
         nb::steal(PyDescr_NewGetSet(type, &signature_definition));
     PyType_Modified(type);
+  }
+  // A class with no `__init__` has no signature. It gets one that refuses.
+  for (const nb::handle type : nb::list{module.attr("__dict__").attr("values")()}) {
+    if (!PyType_Check(type.ptr()) || !nb::type_check(type)) continue;
+    if (nb::object{type.attr("__init__")}.type().is(method.type())) continue;
+    auto unmade = nb::borrow<nb::class_<Unconstructed>>(type);
+    refuse_construction(unmade, "Other calls return them.");
   }
 }
 

@@ -29,8 +29,8 @@ void PoolState::require_handle(const char* feature) const {
 std::uintptr_t allocate_unpooled(const PoolState& pool, std::size_t size, const Stream& stream) {
   if (is_pinned_on_host(pool)) return LegacyPinnedMemoryResource{}.allocate_address(size, stream);
   const bool is_managed = pool.type == CU_MEM_ALLOCATION_TYPE_MANAGED;
-  const ContextScope scope{is_managed ? *StreamScope{stream}.context
-                                      : *primary_context(pool.location.id)};
+  const StreamScope on{stream};
+  const ContextScope scope{is_managed ? *on.context : *primary_context(pool.location.id)};
   const Driver& cuda = scope.cuda;
   CUdeviceptr address = 0;
   const CUresult status = is_managed

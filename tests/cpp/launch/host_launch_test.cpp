@@ -130,15 +130,18 @@ TEST_F(Callbacks, OnTwoDevicesStayApart) {
   EXPECT_EQ(std::pair(here.load(), there.load()), std::pair(1, 2));
 }
 
-TEST_F(Callbacks, AreRefusedByACapturingStreamWhichStaysValid) {
-  const auto held = std::make_shared<int>();
+TEST_F(Callbacks, BecomeNodesOfAnotherLibrarysCapture) {
+  const auto calls = std::make_shared<int>();
   DRIVER_FUNCTION(cuStreamBeginCapture)(stream.handle(), CU_STREAM_CAPTURE_MODE_GLOBAL);
-  EXPECT_REFUSED(host_launch(stream, [held] {}), StateError, "capturing");
-  EXPECT_EQ(held.use_count(), 1);
-  EXPECT_REFUSED(host_launch(stream, [] {}), StateError, "capturing");
+  host_launch(stream, [calls] { ++*calls; });
   CUgraph graph = nullptr;
-  EXPECT_EQ(DRIVER_FUNCTION(cuStreamEndCapture)(stream.handle(), &graph), CUDA_SUCCESS);
+  ASSERT_EQ(DRIVER_FUNCTION(cuStreamEndCapture)(stream.handle(), &graph), CUDA_SUCCESS);
+  const Graph executable = GraphDefinition::borrow(graph).instantiate();
   DRIVER_FUNCTION(cuGraphDestroy)(graph);
+  executable.launch(stream);
+  executable.launch(stream);
+  stream.sync();
+  EXPECT_EQ(*calls, 2);
 }
 
 TEST_F(Callbacks, CopyHostMemory) {

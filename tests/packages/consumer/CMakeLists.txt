@@ -5,7 +5,7 @@ project(consumer LANGUAGES CXX)
 if(CUPOLA_SOURCE)
   add_subdirectory(${CUPOLA_SOURCE} cupola)
 else()
-  find_package(cupola 0.1 REQUIRED)
+  find_package(cupola 0.2 REQUIRED)
 endif()
 
 add_executable(saxpy saxpy.cpp)

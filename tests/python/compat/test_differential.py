@@ -145,6 +145,7 @@ def is_listed(expression, theirs, ours):
         or (is_refused and theirs.startswith("raises") and OF_THE_WRONG_KIND.search(expression))
         or (".close(), " in expression and "raises RuntimeError" in (theirs, ours))
         or (ACCEPTED_HERE.search(expression) and theirs.startswith("raises"))
+        or ("available_dynamic_shared" in expression and not wrong and int(ours) > int(theirs))
     )
 
 

@@ -13,6 +13,8 @@ import cupola as cc
 
 MODULES = ["cupola", *(f"cupola.{name}" for name in cc._SUBMODULES if name != "torch")]
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* is deprecated:DeprecationWarning")
+
 
 def public_objects(module):
     """Its names, and the members that Cupola gives its classes."""

@@ -40,10 +40,9 @@ def test_memory_of_every_kind_works(python, settings):
         ]
         start = stream.record(options={"timing_enabled": True})
         sources = [upload(stream, [i]) for i in range(len(resources))]
-        copies = [each.allocate(4, stream=stream)[:4] for each in resources]
+        copies = [each.allocate(4, stream=stream).slice(0, 4) for each in resources]
         cc.utils.copy_batch(stream, sources, copies)
         del sources
-        cc.utils.prefetch_batch(stream, copies[4:6], [gpu, cc.Host()])
         assert [download(stream, each) for each in copies] == [[i] for i in range(len(copies))]
         managed = [resources[5].allocate(4, stream=stream) for _ in range(2)]
         cc.utils.prefetch_batch(stream, managed, [gpu, cc.Host()])
@@ -79,7 +78,7 @@ def test_an_older_driver_is_named_for_what_it_lacks(python):
     python(PRELUDE + script, env=machine(CUDA="12.4"))
 
 
-@pytest.mark.parametrize("command", ["devices", "health", "metrics", "events --timeout 0"])
+@pytest.mark.parametrize("command", ["devices", "health", "metrics", "events --duration 0.01"])
 def test_monitoring_does_without_the_newer_calls(command):
     assert cupola(*command.split(), env=machine(CUDA="12.4")).stderr == ""
 

@@ -123,6 +123,19 @@ def test_the_command_line_runs_draws_and_profiles_it(file, tmp_path):
     assert "kernel layer" in cupola("graph", "profile", file, "x=in:x.npy", cwd=tmp_path).stdout
 
 
+def test_the_command_line_takes_and_gives_bfloat16_as_float32(graph, tmp_path):
+    x = graph.input_array("x", [4], "bfloat16")
+    for name in ("y", "spare", "unused"):
+        graph.memcpy(graph.output_array(name, [4], "bfloat16"), x, 8)
+    graph.save(tmp_path / "f")
+    run = "graph", "run", "f", "x=in:x.npy", "y=out:y.npy"
+    np.save(tmp_path / "x.npy", np.float32([1.5, -256, 0, np.inf]))
+    cupola(*run, cwd=tmp_path)
+    assert np.load(tmp_path / "y.npy").tolist() == [1.5, -256, 0, np.inf]
+    np.save(tmp_path / "x.npy", np.float32([1, 257, 0, 0]))
+    assert "element 1 of x.npy is not exactly" in cupola(*run, cwd=tmp_path, status=1).stderr
+
+
 def test_shapes_and_types_are_fixed(file, stream):
     definition = cg.load(file)
     assert definition.inputs == {"x": ((4,), "int32"), "y": ((4,), "int32")}

@@ -60,7 +60,7 @@ def test_a_view_of_an_array_is_found_again(graph, stream, value, result):
     graph.launch(ONE, kernel, graph.input_buffer("x", 4), numbers)
     stored = graph.serialize()
     numbers.buffer.fill(0, stream=stream)
-    assert result(cg.load(stored), x=value) == 1 + 6
+    assert result(cg.load(stored), x=value) == 1 + 2 + 3
 
 
 def test_a_struct_that_holds_an_address_is_refused(graph, value):

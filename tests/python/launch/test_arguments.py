@@ -127,7 +127,7 @@ REFUSED = [
     ("float", np.int32(2**24 + 1), TypeError),
     ("float", np.complex64(1j), TypeError),
     ("float", np.longdouble(1), TypeError),
-    ("long long", np.timedelta64(1), TypeError),
+    ("long long", np.timedelta64(1, "s"), TypeError),
     ("__nv_fp8_e4m3", 480, OverflowError),
     ("float2", np.float64(2), TypeError),
     ("float2", (1, 2, 3), TypeError),

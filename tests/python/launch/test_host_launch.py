@@ -80,13 +80,18 @@ def test_the_stream_is_checked(stream):
     assert ran == [1]
 
 
-def test_a_capturing_stream_is_refused_and_stays_valid(stream):
+def test_a_callback_becomes_a_node_of_another_librarys_capture(stream):
+    calls = []
     driver.cuStreamBeginCapture(stream.handle, driver.CUstreamCaptureMode(0))
-    with pytest.raises(RuntimeError, match="capturing"):
-        cc.host_launch(stream, print)
-    status, graph = driver.cuStreamEndCapture(stream.handle)
-    assert (status, driver.cuGraphGetNodes(graph)[2]) == (0, 0)
+    cc.host_launch(stream, lambda: calls.append(1))
+    graph = driver.cuStreamEndCapture(stream.handle)[1]
+    executable = driver.cuGraphInstantiate(graph, 0)[1]
     driver.cuGraphDestroy(graph)
+    for _ in range(2):
+        driver.cuGraphLaunch(executable, stream.handle)
+    stream.sync()
+    driver.cuGraphExecDestroy(executable)
+    assert calls == [1, 1]
 
 
 def test_an_exception_is_reported_once_and_later_work_runs(stream, kernels, unraisable):

@@ -237,13 +237,27 @@ def test_a_mapped_pool_outlasts_its_queued_frees_and_leaves_no_descriptor(stream
 
 
 @pytest.mark.parametrize("has_received", [False, True])
-def test_a_peer_that_dies_leaves_no_descriptors_behind(stream, worker, has_received):
+def test_a_peer_that_dies_leaves_no_descriptors_behind(device, python, has_received):
+    """In a process of its own, since any other child might still read the pickles."""
+    script = f"""
+        sys.path.append({os.path.dirname(__file__)!r})
+        import test_sharing
+        if __name__ == "__main__":
+            test_sharing.outlive_a_peer({has_received})
+    """
+    python(script)
+
+
+def outlive_a_peer(has_received):
+    stream = cc.Device(0).create_stream()
+
     def make_things():
         buffers = [filled(stream, kind) for kind in RESOURCES]
         pool = buffers[0].memory_resource
         return [*buffers, pool, pool.allocation_handle, stream.record(None, {"ipc_enabled": True})]
 
-    worker(len, make_things())  # Whatever starts on first use has started.
+    with ProcessPoolExecutor(1, SPAWN) as executor:  # Whatever starts on first use has started.
+        executor.submit(len, make_things()).result()
     stream.device.sync()
     before = jobs.descriptor_count()
 

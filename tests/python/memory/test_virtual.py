@@ -1,4 +1,5 @@
 import ctypes
+import gc
 import os
 import pickle
 
@@ -123,7 +124,7 @@ def test_alignment_is_kept(device):
 @pytest.mark.parametrize(
     ("config", "text"),
     [
-        ({"location_type": "moon"}, "Unsupported location_type: 'moon'"),
+        ({"location_type": "moon"}, "'moon' is not a valid"),
         ({"self_access": "w"}, "Choose from None, r, rw"),
         ({"location_type": "host"}, "cannot be shared"),
         ({"handle_type": "win32_kmt"}, "Windows"),
@@ -164,6 +165,8 @@ def test_a_growth_that_fails_at_any_step_changes_nothing(device, stream, resourc
     def holdings():
         return live("allocation"), device.memory_usage.free, len(os.listdir("/proc/self/fd"))
 
+    gc.collect()  # What earlier tests dropped must not go meanwhile.
+    device.sync()
     before = holdings()
     steps = [(b"cuMemCreate", 1), (b"cuMemMap", 1), (b"cuMemSetAccess", 1)]
     if reserve == PAGE:

@@ -153,6 +153,8 @@ def test_dcgm_names_have_dcgms_units_and_labels(script, monkeypatch):
     monitor = system.Monitor(dcgm_names=True, max_age=0)
     text = monitor.metrics()
     first = dict(re.findall(r'^DCGM_FI_(\w+){gpu="0".*} (.*)', text, re.MULTILINE))
+    # Other tests' processes take and free memory meanwhile.
+    assert int(first.pop("DEV_FB_USED")) + int(first.pop("DEV_FB_FREE")) in (16383, 16384)
     assert {name: float(value) for name, value in first.items()} == {
         "DEV_SM_CLOCK": 345,
         "DEV_MEM_CLOCK": 2619,
@@ -166,8 +168,6 @@ def test_dcgm_names_have_dcgms_units_and_labels(script, monkeypatch):
         "DEV_ENC_UTIL": 0,
         "DEV_DEC_UTIL": 0,
         "DEV_XID_ERRORS": 0,
-        "DEV_FB_FREE": gpu.memory_free >> 20,
-        "DEV_FB_USED": gpu.memory_used >> 20,
         "DEV_FB_RESERVED": 0,
         "DEV_NVLINK_BANDWIDTH_TOTAL": 0,
         "DEV_VGPU_LICENSE_STATUS": 1,

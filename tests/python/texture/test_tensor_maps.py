@@ -1,7 +1,11 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import cupola as cc
+import tensor_map_samples
 from cupola.graph import GraphDefinition
 from cupola.texture import TensorMapInterleave, TensorMapOOBFill, TensorMapSwizzle
 from cupola.utils import StridedMemoryView
@@ -120,3 +124,10 @@ def test_a_refusal_names_the_rule(ops):
     }.items():
         with pytest.raises(ValueError, match=words):
             mistake()
+
+
+@pytest.mark.parametrize("case", list(tensor_map_samples.cases()), ids=tensor_map_samples.name_of)
+def test_a_box_is_copied_as_a_gpu_copied_it(device, case):
+    recorded = json.loads(Path(__file__).with_name("recorded_boxes.json").read_text())
+    copied = tensor_map_samples.sample(cc.Module(tensor_map_samples.SOURCE), case)
+    assert copied == recorded[tensor_map_samples.name_of(case)]

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -47,6 +48,6 @@ def program(python):
         assert ' failed"' not in done.stderr
         lines = (done.stdout + done.stderr).splitlines()
         # What the simulator says of a fault is in the driver's log too.
-        return [line for line in lines if not line.startswith("cupola simulator: ")]
+        return [line for line in lines if not re.match("cupola simulator: (?!CUPOLA_SIM_)", line)]
 
     return run

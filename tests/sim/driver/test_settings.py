@@ -66,10 +66,10 @@ def test_a_device_that_reads_pageable_memory_reads_it_late(program, setting, exp
     source = """
         start()
         memory, word = cu.cuMemAlloc(4), ctypes.c_int(1)
-        simulator.cuMemcpyHtoDAsync_v2(ctypes.c_uint64(memory), ctypes.byref(word), 4, None)
+        simulator.cuMemcpyHtoDAsync_v2(ctypes.c_uint64(int(memory)), ctypes.byref(word), 4, None)
         word.value = 2
         simulator.cuCtxSynchronize()
-        simulator.cuMemcpyDtoH_v2(ctypes.byref(word), ctypes.c_uint64(memory), 4)
+        simulator.cuMemcpyDtoH_v2(ctypes.byref(word), ctypes.c_uint64(int(memory)), 4)
         print(word.value)
     """
     assert program(source, CUPOLA_SIM_PAGEABLE=setting, CUPOLA_SIM_LAZY="1") == [expected]

@@ -84,7 +84,7 @@ def test_more_static_shared_memory_than_ptxas_allows_still_loads():
 @pytest.mark.parametrize(
     ("statement", "name"),
     [
-        ("tex.1d.v4.s32.s32 {r0, r1, r2, r3}, [w, {r0}];", "textures and surfaces"),
+        ("lop3.or.b32 r0|p, r1, r2, r3, 1, p;", "a predicate result"),
         ("fma.rn.oob.f16x2 r0, r1, r2, r3;", "the modifier .oob"),
     ],
 )

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cupola/launch/argument.hpp>
+#include <cupola/core/dtype.hpp>
 
 /// Converting numbers between element types by their value.
 namespace cupola::detail {
@@ -11,8 +11,8 @@ struct Number {
   long double imaginary = 0;
 };
 
-/// Of a scalar, or of one of the `any_` forms.
-Number value_of(const Argument& number);
+/// Reads `size_of(type)` bytes.
+Number load_number(DType type, const void* source);
 
 enum class Stored : std::uint8_t {
   Exactly,

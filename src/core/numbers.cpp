@@ -1,4 +1,4 @@
-#include "launch/numbers.hpp"
+#include "core/numbers.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -101,21 +101,18 @@ Stored store_integer(long double value, DType type, void* destination) {
 
 }  // namespace
 
-Number value_of(const Argument& number) {
-  const auto [low, high] = number.bits;
-  switch (info_of(number.dtype).family) {
-    case DTypeInfo::Family::None: break;
-    case DTypeInfo::Family::Bool:
-    case DTypeInfo::Family::Unsigned: return {static_cast<long double>(low)};
-    case DTypeInfo::Family::Signed:
-      return {static_cast<long double>(static_cast<std::int64_t>(low))};
-    case DTypeInfo::Family::Floating: return {decode_float(low, number.dtype)};
-    case DTypeInfo::Family::Complex:
-      const DType part = component_of(number.dtype);
-      if (part == DType::Float64) return {decode_float(low, part), decode_float(high, part)};
-      return {decode_float(low & UINT32_MAX, part), decode_float(low >> 32, part)};
+Number load_number(DType type, const void* source) {
+  if (is_complex(type)) {
+    const DType part = component_of(type);
+    return {load_number(part, source).real,
+            load_number(part, static_cast<const char*>(source) + size_of(part)).real};
   }
-  return {};
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, source, size_of(type));
+  if (is_floating(type)) return {decode_float(bits, type)};
+  if (!is_signed_integer(type)) return {static_cast<long double>(bits)};
+  const std::size_t unused = 64 - 8 * size_of(type);
+  return {static_cast<long double>(static_cast<std::int64_t>(bits << unused) >> unused)};
 }
 
 Stored store_number(Number number, DType type, void* destination) {

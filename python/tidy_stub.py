@@ -125,7 +125,7 @@ def tables_of(module: object) -> str:
         return f"@typing.type_check_only\nclass _FieldId(enum.IntEnum):\n{members}"
     text = "import cupola._options\n"
     for kind in ("Program", "Linker"):
-        text += f"@typing.type_check_only\n@dataclasses.dataclass\nclass _{kind}Fields:\n"
+        text += f"@typing.type_check_only\n@dataclasses.dataclass\nclass {kind}Fields:\n"
         for name, annotation, *_ in getattr(module, f"describe_{kind.lower()}_options")():
             qualified = re.sub(r"\b[A-Z]\w+", r"cupola._options.\g<0>", annotation)
             text += f"    {name}: {qualified} | None = ...\n"

@@ -290,7 +290,9 @@ def lease_buffer(senders: tuple[str, ...], pool: UUID, descriptor: Any) -> Lease
     """Keep a pool's buffer, in the first of `senders` that has it."""
     for sender in senders:
         with suppress(ConnectionError):
-            return Lease(_connection_to(sender), _LEASE_BUFFER, pool.bytes + descriptor.__getstate__())
+            return Lease(
+                _connection_to(sender), _LEASE_BUFFER, pool.bytes + descriptor.__getstate__()
+            )
     raise _not_found(f"The buffer of {descriptor.size} bytes")
 
 

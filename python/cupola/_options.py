@@ -202,13 +202,13 @@ def _fields_from(table: list[list[str]], default_name: str) -> Callable[[_Class]
 
 
 if TYPE_CHECKING:  # The stub lists the fields, from the same tables.
-    from cupola._core import _LinkerFields, _ProgramFields
+    from cupola._core import LinkerFields, ProgramFields
 else:
-    _LinkerFields = _ProgramFields = object
+    globals().update(LinkerFields=object, ProgramFields=object)  # Unseen by editors.
 
 
 @_fields_from(_core.describe_program_options(), "default_program")
-class ProgramOptions(_ProgramFields):
+class ProgramOptions(ProgramFields):
     """How to compile. None leaves the compiler's default."""
 
     def __repr__(self) -> str:
@@ -229,7 +229,7 @@ class ProgramOptions(_ProgramFields):
 
 
 @_fields_from(_core.describe_linker_options(), "<default linker>")
-class LinkerOptions(_LinkerFields):
+class LinkerOptions(LinkerFields):
     """How to link. None leaves the linker's default."""
 
     def as_bytes(self, backend: str = "nvjitlink") -> list[bytes]:

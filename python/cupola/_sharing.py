@@ -52,7 +52,11 @@ def _device_called(uuid: str) -> Device:
 def reduce_event(event: Event) -> _Reduction:
     own: Any = event
     descriptor = event.ipc_descriptor
-    return _rebuild_event, (descriptor, _lease_server.address(), _lease_server.offer(own._copy(), event))
+    return _rebuild_event, (
+        descriptor,
+        _lease_server.address(),
+        _lease_server.offer(own._copy(), event),
+    )
 
 
 def _rebuild_event(descriptor: IPCEventDescriptor, sender: str, key: bytes) -> Event:
@@ -122,7 +126,9 @@ def reduce_descriptor(descriptor: VirtualMemoryFdBufferDescriptor) -> _Reduction
 def _rebuild_descriptor(
     sender: str, key: bytes, sizes: tuple[int, ...], size: int
 ) -> VirtualMemoryFdBufferDescriptor:
-    with _lease_server.collect((sender,), key, len(sizes), f"The buffer of {size} bytes") as numbers:
+    with _lease_server.collect(
+        (sender,), key, len(sizes), f"The buffer of {size} bytes"
+    ) as numbers:
         return VirtualMemoryFdBufferDescriptor.from_fds(numbers, sizes, size=size)
 
 

@@ -55,8 +55,10 @@ NB_MODULE(_core, module) {
   module.def("bind_system", [](nanobind::handle target) {
     auto into = nanobind::borrow<nanobind::module_>(target);
     bind_system(into);
+    add_missing_constructors(into);
     lock_functions(into);
   });
+  add_missing_constructors(module);
   add_signatures(module);
   lock_functions(module);
 }

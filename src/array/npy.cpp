@@ -209,8 +209,8 @@ NpyArray NpyArray::as(DType type, std::string_view what) const {
   for (std::size_t i = 0; i * from < data.size(); ++i) {
     if (is_widened) {
       std::memcpy(&result.data[i * to + 2], &data[i * from], 2);
-    } else if (detail::store_number(detail::load_number(dtype, &data[i * from]),
-                                    type, &result.data[i * to]) != detail::Stored::Exactly) {
+    } else if (detail::store_number(detail::load_number(dtype, &data[i * from]), type,
+                                    &result.data[i * to]) != detail::Stored::Exactly) {
       fail<ValueError>("element {} of {} is not exactly a {}: round the {} array to that first", i,
                        what, to_string(type), to_string(dtype));
     }
@@ -241,7 +241,8 @@ NpyArray load_npy(const std::filesystem::path& path) {
 }
 
 void append_npy(StagedFile& file, const NpyArray& array) {
-  if (array.dtype == DType::Unknown || size_in_bytes(array.dtype, array.shape) != array.data.size() ||
+  if (array.dtype == DType::Unknown ||
+      size_in_bytes(array.dtype, array.shape) != array.data.size() ||
       array.shape.size() > kMostDimensions) {
     throw ValueError("the array's type, shape and data do not make a .npy file");
   }

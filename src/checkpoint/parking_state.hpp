@@ -7,9 +7,9 @@
 
 #include <cupola/checkpoint/parkable_memory_resource.hpp>
 
-#include "memory/buffer_state.hpp"
 #include "checkpoint/pinned_pages.hpp"
 #include "checkpoint/segment.hpp"
+#include "memory/buffer_state.hpp"
 
 namespace cupola::detail {
 

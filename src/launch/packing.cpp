@@ -64,7 +64,8 @@ Verdict convert_number(const Argument& from, DType type, void* destination) {
 
 Verdict convert_to_either_sign(const Argument& from, std::size_t size, Slot& slot) {
   if (size > 8 || !std::has_single_bit(size)) return Verdict::WrongKind;
-  return convert_number(from, integer_dtype(size, load_number(from.dtype, from.bits).real < 0), slot.bits);
+  return convert_number(from, integer_dtype(size, load_number(from.dtype, from.bits).real < 0),
+                        slot.bits);
 }
 
 /// Where only the size is known, the number's own type has to stand for the parameter's.

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "core/failure.hpp"
-#include "launch/array_arguments.hpp"
 #include "core/numbers.hpp"
+#include "launch/array_arguments.hpp"
 
 namespace cupola::detail {
 namespace {

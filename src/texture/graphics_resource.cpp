@@ -47,7 +47,8 @@ struct GraphicsState final : Releasable {
     on.cuda.cuGraphicsMapResources(1, &handle, on.handle);
     try {
       const auto [address, size] = locate(on.cuda);
-      const auto has_ended = std::make_shared<Absence>("is of an OpenGL resource that has been unmapped");
+      const auto has_ended =
+          std::make_shared<Absence>("is of an OpenGL resource that has been unmapped");
       const Buffer memory = Buffer::borrow(address, size, has_ended);
       state_of(memory).is_parked = has_ended.get();
       memory.use_after(stream.record());

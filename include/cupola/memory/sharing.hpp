@@ -15,11 +15,12 @@ namespace cupola {
 /// Sends a buffer, or a slice, of a pool with `ipc_enabled`; or a whole buffer of virtual memory.
 /// The receiver's uses wait for the work that is queued on it now.
 ///
-/// The caller may drop the buffer. It is kept until the receiver has freed it or died, and then goes
-/// at the next `send_buffer`, `Device::sync` or `collect`.
+/// The caller may drop the buffer. It is kept until the receiver has freed it or died, and then
+/// goes at the next `send_buffer`, `Device::sync` or `collect`.
 void send_buffer(int socket, const Buffer& buffer);
 
-/// Maps the buffer that was sent, to be freed in `stream`'s order. Its sender must still be running.
+/// Maps the buffer that was sent, to be freed in `stream`'s order. Its sender must still be
+/// running.
 Buffer receive_buffer(int socket, const Stream& stream);
 
 /// The file descriptor alone, for a protocol of your own.

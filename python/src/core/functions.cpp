@@ -55,17 +55,23 @@ void lock_function(PyObject* function) {
 void add_signatures(nb::module_& module) {
   const nb::object method = module.attr("Device").attr("sync");
   const nb::object bound = method.attr("__get__")(module);
+  const nb::object function = module.attr("collect");
+  // `inspect` and `help` take an object for a function only if it has `__get__`. This never binds.
+  nb::type_dict(function.type())["__get__"] = nb::cpp_function(
+      [](nb::handle self, const nb::args&) { return nb::borrow(self); }, nb::is_method());
   // The three types belong to this module alone, through NB_DOMAIN.
-  for (const nb::object& example : {nb::object{module.attr("collect")}, method, bound}) {
+  for (const nb::object& example : {function, method, bound}) {
     PyTypeObject* type = Py_TYPE(example.ptr());
     nb::type_dict(example.type())[signature_definition.name] =
         nb::steal(PyDescr_NewGetSet(type, &signature_definition));
     PyType_Modified(type);
   }
-  // A class with no `__init__` has no signature. It gets one that refuses.
+}
+
+void add_missing_constructors(nb::module_& module) {
   for (const nb::handle type : nb::list{module.attr("__dict__").attr("values")()}) {
     if (!PyType_Check(type.ptr()) || !nb::type_check(type)) continue;
-    if (nb::object{type.attr("__init__")}.type().is(method.type())) continue;
+    if (nb::hasattr(type.attr("__init__"), "__nb_signature__")) continue;
     auto unmade = nb::borrow<nb::class_<Unconstructed>>(type);
     refuse_construction(unmade, "Other calls return them.");
   }

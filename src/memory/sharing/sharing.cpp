@@ -125,7 +125,8 @@ Buffer import_pool_buffer(const BufferMessage& message, const IPCAllocationHandl
                           const Stream& stream) {
   // A process may be sent its own buffer back.
   auto pool = PoolMemoryResource::from_registry(handle.uuid().value_or(Uuid{}));
-  if (!pool && message.device == Uuid{}) pool = PinnedMemoryResource::from_allocation_handle(handle);
+  if (!pool && message.device == Uuid{})
+    pool = PinnedMemoryResource::from_allocation_handle(handle);
   if (!pool)
     pool = DeviceMemoryResource::from_allocation_handle(device_with_uuid(message.device), handle);
   return pool->import_buffer(message.memory, stream);
@@ -133,8 +134,8 @@ Buffer import_pool_buffer(const BufferMessage& message, const IPCAllocationHandl
 
 Buffer import_virtual_buffer(const BufferMessage& message,
                              const VirtualMemoryFdBufferDescriptor& chunks, const Stream& stream) {
-  VirtualMemoryResourceOptions options{
-.self_access = static_cast<VirtualMemoryAccessType>(message.access)};
+  VirtualMemoryResourceOptions options{.self_access =
+                                           static_cast<VirtualMemoryAccessType>(message.access)};
   const bool is_on_host = message.device == Uuid{};
   if (is_on_host) {
     options.location_type = VirtualMemoryLocationType::HostNuma;

@@ -55,8 +55,9 @@ void send_with_descriptor(int socket, std::span<const std::byte> bytes, int atta
 Descriptor receive_with_descriptor(int socket, std::span<std::byte> bytes, std::string_view tag) {
   SocketMessage message{bytes};
   const std::string_view start{reinterpret_cast<char*>(bytes.data()), tag.size()};
-  bytes = bytes.subspan(transfer_on(
-      socket, "receive from", [&] { return ::recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC); }));
+  bytes = bytes.subspan(transfer_on(socket, "receive from", [&] {
+    return ::recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC);
+  }));
   int number = -1;
   const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   if (rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof number))
@@ -71,8 +72,8 @@ Descriptor receive_with_descriptor(int socket, std::span<std::byte> bytes, std::
                       socket);
   }
   while (!bytes.empty()) {
-    bytes = bytes.subspan(transfer_on(socket, "receive from",
-                                      [&] { return ::recv(socket, bytes.data(), bytes.size(), 0); }));
+    bytes = bytes.subspan(transfer_on(
+        socket, "receive from", [&] { return ::recv(socket, bytes.data(), bytes.size(), 0); }));
   }
   return attached;
 }

@@ -1,4 +1,4 @@
-"""numba-cuda: a kernel on its own stream, device code linked from C++, and code that is unloaded."""
+"""numba-cuda: a kernel on its own stream, device code linked from C++, and unloading code."""
 
 import gc
 
@@ -8,7 +8,9 @@ from numba import cuda
 twice = cuda.declare_device(
     "twice",
     "int32(int32)",
-    link=cuda.CUSource('extern "C" __device__ int twice(int* out, int x) { *out = 2 * x; return 0; }'),
+    link=cuda.CUSource(
+        'extern "C" __device__ int twice(int* out, int x) { *out = 2 * x; return 0; }'
+    ),
 )
 
 

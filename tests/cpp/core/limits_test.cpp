@@ -107,7 +107,8 @@ TEST_F(Limits, CacheEntries) {
 
 TEST_F(Limits, GraphFiles) {
   const MemoryCap cap;
-  EXPECT_REFUSED(load_graph(container("a", "GRPH", 1024 * kGiB + 1)), FormatError, "over the limit");
+  EXPECT_REFUSED(load_graph(container("a", "GRPH", 1024 * kGiB + 1)), FormatError,
+                 "over the limit");
   EXPECT_REFUSED(load_graph(file("a", container_header("GRPH", 8), kGiB)), FormatError, "longer");
   EXPECT_REFUSED(load_graph("/dev/zero"), FormatError, "not a Cupola graph file");
 }

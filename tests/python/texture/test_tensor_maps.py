@@ -3,9 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensor_map_samples
 
 import cupola as cc
-import tensor_map_samples
 from cupola.graph import GraphDefinition
 from cupola.texture import TensorMapInterleave, TensorMapOOBFill, TensorMapSwizzle
 from cupola.utils import StridedMemoryView

@@ -105,7 +105,10 @@ def work():
 @alone
 def limits():
     start()
-    kernel, green = cu.cuLibraryGetKernel(load(), b"nothing"), create(split(whole_device(), 16)[1][0])
+    kernel, green = (
+        cu.cuLibraryGetKernel(load(), b"nothing"),
+        create(split(whole_device(), 16)[1][0]),
+    )
     stream = cu.cuGreenCtxStreamCreate(green, K.STREAM_NON_BLOCKING, 0)
     for name in ("primary", "green"):
         function = cu.cuKernelGetFunction(kernel)

@@ -80,7 +80,10 @@ def on_nodes():
     for name in {name: None for name, _ in samples().values()}:
         node = add_kernel(new_graph(), nothing, grid=4)
         unset = read_back(node, name, [0])
-        note(f"zeros for {name}", [unset, raw("cuGraphKernelNodeSetAttribute", node, id_of(name), Value())])
+        note(
+            f"zeros for {name}",
+            [unset, raw("cuGraphKernelNodeSetAttribute", node, id_of(name), Value())],
+        )
 
 
 @case

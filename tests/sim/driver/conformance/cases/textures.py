@@ -98,7 +98,9 @@ def objects():
     for pitch in (16, 32, 48, 64):
         rows = of_memory("pitch2D", memory, width=4, height=2, pitchInBytes=pitch)
         texture(f"pitch of {pitch}", rows)
-    texture("wider than its pitch", of_memory("pitch2D", memory, width=9, height=2, pitchInBytes=32))
+    texture(
+        "wider than its pitch", of_memory("pitch2D", memory, width=9, height=2, pitchInBytes=32)
+    )
     see("surface without the flag").cuSurfObjectCreate(of_array(plain))
     see("surface of memory").cuSurfObjectCreate(of_memory("linear", memory, sizeInBytes=64))
     surface = see("surface").cuSurfObjectCreate(of_array(cu.cuArray3DCreate(shape(Flags=SURFACE))))

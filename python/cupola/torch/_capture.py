@@ -148,6 +148,13 @@ class Entry:
             )
         self.outputs = self.recordings[-1].result
 
+    def discard(self) -> None:
+        """Frees its graphs and tensors, even if a traceback still refers to it."""
+        for recording in self.recordings:
+            recording.graph.reset()
+            vars(recording).clear()
+        vars(self).clear()
+
     def bodies(self, owner: object = None) -> list[GraphDefinition]:
         handles = (each.graph.raw_cuda_graph() for each in self.recordings)
         return [GraphDefinition.from_handle(handle, owner) for handle in handles]

@@ -61,9 +61,7 @@ class _Export:
         """Leaves nothing at those addresses, so that this process too can load the file."""
         torch.cuda.synchronize()
         for entry in self._entries.values():
-            for recording in entry.recordings:
-                recording.graph.reset()
-            vars(entry).clear()
+            entry.discard()
         originals = {copy._cdata: old for old, copy in self._copies.values()}
         gc.collect()
         moved = [
@@ -80,6 +78,7 @@ class _Export:
         del originals, moved, made_meanwhile
         self._copies.clear()
         del self._lasting, self._temporaries, self._memory
+        torch.cuda.empty_cache()
 
     def write(self, functions: Functions, path: Path, will_be_checked: bool) -> None:
         with self._lasting.in_use():

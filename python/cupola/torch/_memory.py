@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -12,6 +13,12 @@ from cupola._core import Buffer
 from cupola.checkpoint._pytorch import tensors_on
 
 
+@cache
+def _allocator(allocate: int, free: int) -> Any:
+    """Kept for good, since PyTorch may free a segment through it after the pool has gone."""
+    return torch._C._cuda_customAllocator(allocate, free)
+
+
 class Pool:
     """A PyTorch memory pool whose segments come from one of Cupola's resources."""
 
@@ -19,7 +26,7 @@ class Pool:
         self.device: int = resource.device_id
         source = _core.PyTorchSource(resource)
         with torch.cuda.device(self.device):
-            self.native = torch.cuda.MemPool(torch._C._cuda_customAllocator(*source.functions))
+            self.native = torch.cuda.MemPool(_allocator(*source.functions))
         self._source = source
         self._depth = 0
 

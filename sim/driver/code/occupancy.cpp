@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/execution/launch.hpp"
+#include "driver/execution/stream.hpp"
 
 namespace cupola::sim {
 namespace {
@@ -15,6 +16,10 @@ constexpr int kMultiprocessorGroups[] = {18, 18, 16, 16, 16, 16, 16, 16};
 
 FunctionPtr function_to_rate(CUfunction handle) {
   return resolve_function(handle, current_context());
+}
+
+unsigned multiprocessors_in(const std::shared_ptr<GreenContext>& green) {
+  return green ? green->sms.sm.smCount : hardware::kMultiprocessors;
 }
 
 void rate_block(int* blocks, CUfunction handle, int threads, size_t shared_bytes, unsigned flags) {
@@ -45,7 +50,7 @@ CUresult best_block(const char* name, int* grid, int* block, CUfunction handle,
       const int blocks = blocks_per_multiprocessor(*function, threads, shared_bytes);
       if (blocks * threads <= best) continue;
       best = blocks * threads;
-      *grid = blocks * hardware::kMultiprocessors;
+      *grid = blocks * static_cast<int>(multiprocessors_in(green_context_of(nullptr)));
       *block = threads;
     }
   });
@@ -78,6 +83,8 @@ int blocks_per_multiprocessor(const Function& function, uint64_t threads, uint64
 
 int clusters_on_device(const Function& function, const LaunchShape& shape, uint64_t size) {
   const int blocks = blocks_per_multiprocessor(function, volume(shape.block), shape.shared_bytes);
+  if (shape.multiprocessors < hardware::kMultiprocessors)
+    return static_cast<int>(uint64_t{shape.multiprocessors} * blocks / size);
   int clusters = 0;
   for (const int group : kMultiprocessorGroups) clusters += group * blocks / size;
   return clusters;
@@ -133,7 +140,9 @@ CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction handle,
                                       const CUlaunchConfig* config) {
   return call(__func__, [&] {
     const auto function = function_to_rate(handle);
-    const auto shape = LaunchShape::from(deref(config));
+    auto shape = LaunchShape::from(deref(config));
+    shape.multiprocessors = multiprocessors_in(config->hStream ? get_stream(config->hStream)->green
+                                                               : green_context_of(nullptr));
     const auto cluster = cluster_size(*function, shape);
     deref(clusters) = 0;
     if (!cluster) return;

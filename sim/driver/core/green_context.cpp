@@ -78,7 +78,8 @@ CUresult cuDevSmResourceSplitByCount(CUdevResource* groups, unsigned* count,
     if (split_of(deref(whole)) != 0)
       refuse(CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION, "the result of a split cannot be split");
     const unsigned all = whole->sm.smCount;
-    require(least <= all, "there are only {} SMs", all);
+    if (least > all)
+      refuse(CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION, "there are only {} SMs", all);
     const unsigned step = (flags & CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING) != 0
                               ? kFinestGroup
                               : kCoscheduled;

@@ -95,14 +95,13 @@ void make_edges_programmatic(Dependencies& after) {
   }
 }
 
-void launch_in(const StreamPtr& stream, CUfunction handle, const CUlaunchConfig& config,
-               void** values, void** extra) {
+void launch_in(const StreamPtr& stream, CUfunction handle, LaunchShape shape, void** values,
+               void** extra) {
   auto function = resolve_function(handle, stream->context);
   if (function->module->context != stream->context) {
     refuse(CUDA_ERROR_INVALID_HANDLE, "{}: the function and the stream are in different contexts",
            function->info().name);
   }
-  auto shape = LaunchShape::from(config);
   if (stream->green) shape.multiprocessors = stream->green->sms.sm.smCount;
   if (stream->captured && !shape.attributes.contains(CU_LAUNCH_ATTRIBUTE_PRIORITY)) {
     shape.attributes[CU_LAUNCH_ATTRIBUTE_PRIORITY].priority = stream->priority;
@@ -130,8 +129,9 @@ void launch_in(const StreamPtr& stream, CUfunction handle, const CUlaunchConfig&
 
 void launch_kernel(CUfunction handle, const CUlaunchConfig& config, void** values, void** extra) {
   const auto stream = get_stream(config.hStream);
+  auto shape = LaunchShape::from(config);  // A bad attribute leaves a capture intact.
   try {
-    launch_in(stream, handle, config, values, extra);
+    launch_in(stream, handle, std::move(shape), values, extra);
   } catch (const Refusal& refusal) {
     if (stream->captured) stream->captured.capture->spoil(refusal.code(), refusal.what());
     throw;
@@ -147,6 +147,39 @@ int release_of(CUlaunchAttributeID id) {
 
 }  // namespace
 
+CUlaunchAttributeValue checked_attribute(CUlaunchAttributeID id, CUlaunchAttributeValue value) {
+  constexpr size_t kLargestWindow = 128 << 20;
+  constexpr unsigned kSyncDomains = 4;
+  const CUaccessPolicyWindow& window = value.accessPolicyWindow;
+  switch (id) {
+    case CU_LAUNCH_ATTRIBUTE_PRIORITY:
+      value.priority = std::clamp(value.priority, hardware::kGreatestPriority, 0);
+      break;
+    case CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW:
+      require(window.hitRatio >= 0 && window.hitRatio <= 1 && window.num_bytes <= kLargestWindow &&
+                  window.missProp != CU_ACCESS_PROPERTY_PERSISTING,
+              "a window has at most {} bytes, a hit ratio from 0 to 1, and no misses that persist",
+              kLargestWindow);
+      break;
+    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP:
+      require(
+          std::max(value.memSyncDomainMap.default_, value.memSyncDomainMap.remote) < kSyncDomains,
+          "the device has {} memory sync domains", kSyncDomains);
+      break;
+    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN:
+      require(value.memSyncDomain <= CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE, "there is no such domain");
+      break;
+    case CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
+      require(static_cast<int>(value.sharedMemCarveout) <= 100, "a carveout is a percentage");
+      break;
+    case CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING:
+      require(value.nvlinkUtilCentricScheduling <= 1, "scheduling for NVLink is 0 or 1");
+      break;
+    default: break;
+  }
+  return value;
+}
+
 LaunchShape LaunchShape::from(const CUlaunchConfig& config) {
   LaunchShape shape{{config.gridDimX, config.gridDimY, config.gridDimZ},
                     {config.blockDimX, config.blockDimY, config.blockDimZ},
@@ -160,7 +193,13 @@ LaunchShape LaunchShape::from(const CUlaunchConfig& config) {
         require(attribute.id <= CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING,
                 "there is no launch attribute {}", static_cast<int>(attribute.id));
         require_release(release_of(attribute.id), "this launch attribute");
-        shape.attributes[attribute.id] = attribute.value;
+        require(attribute.id != CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY,
+                "only a stream has a synchronization policy");
+        require(attribute.id != CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE ||
+                    attribute.value.clusterSchedulingPolicyPreference <=
+                        CU_CLUSTER_SCHEDULING_POLICY_LOAD_BALANCING,
+                "there is no such policy for clusters");
+        shape.attributes[attribute.id] = checked_attribute(attribute.id, attribute.value);
     }
   }
   return shape;
@@ -203,6 +242,13 @@ int largest_cluster(const Function& function) {
 void check_cluster(const Function& function, const LaunchShape& shape) {
   const ptx::KernelInfo& info = function.info();
   const auto cluster = cluster_size(function, shape);
+  const auto [x, y, z] =
+      shape.attribute(CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION).preferredClusterDim;
+  if ((x | y | z) != 0 && (!cluster || volume(*cluster) == 0 || x % (*cluster)[0] != 0 ||
+                           y % (*cluster)[1] != 0 || z % (*cluster)[2] != 0)) {
+    refuse(CUDA_ERROR_INVALID_CLUSTER_SIZE,
+           "{}: the preferred cluster is not a multiple of the cluster", info.name);
+  }
   if (!cluster) {
     if (info.explicit_cluster) {
       refuse(CUDA_ERROR_INVALID_CLUSTER_SIZE, "{} must be given a cluster size", info.name);

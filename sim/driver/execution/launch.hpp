@@ -25,6 +25,9 @@ struct LaunchShape {
   bool cooperative() const { return attribute(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative != 0; }
 };
 
+/// The value as the driver keeps it. Refuses one that is out of range.
+CUlaunchAttributeValue checked_attribute(CUlaunchAttributeID id, CUlaunchAttributeValue value);
+
 /// The cluster size of a launch, from its attributes or else from the function.
 std::optional<ptx::Dim3> cluster_size(const Function& function, const LaunchShape& shape);
 ptx::Dim3 grid_in_blocks(const Function& function, const LaunchShape& shape);

@@ -54,7 +54,6 @@ void check_node_attribute(CUkernelNodeAttrID id) {
     case CU_LAUNCH_ATTRIBUTE_PRIORITY:
     case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP:
     case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN:
-
     case CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE:
     case CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: return;
     default:
@@ -195,11 +194,9 @@ CUresult cuGraphKernelNodeGetAttribute(CUgraphNode node, CUkernelNodeAttrID id,
 CUresult cuGraphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID id,
                                        const CUkernelNodeAttrValue* value) {
   return call(__func__, [&] {
-    check_node_attribute(id);
-    CUkernelNodeAttrValue setting = deref(value);
-    if (id == CU_LAUNCH_ATTRIBUTE_PRIORITY) {
-      setting.priority = std::clamp(setting.priority, hardware::kGreatestPriority, 0);
-    }
+    // This one can be set, but not read.
+    if (id != CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING) check_node_attribute(id);
+    const CUkernelNodeAttrValue setting = checked_attribute(id, deref(value));
     change_attributes(node, [&](auto& attributes) { attributes[id] = setting; });
   });
 }

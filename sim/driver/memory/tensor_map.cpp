@@ -27,6 +27,9 @@ extern "C" CUresult cuTensorMapEncodeTiled(
         .fill = fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE ? 0 : 0x7FF7'7FF7'7FF7'7FF7UL};
     require(rank >= 1 && rank <= 5 && map.address % 16 == 0,
             "a tensor has 1 to 5 dimensions, and is aligned to 16 bytes");
+    require(fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE || type >= CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+            "integers cannot be filled with NaN");
+    uint64_t box_bytes = uint64_t{deref(box)} * map.element_bytes;
     map.steps.fill(1);
     for (size_t axis = 0; axis < rank; ++axis) {
       require((&deref(extents))[axis] - 1 < uint64_t{1} << 32 && (&deref(box))[axis] - 1 < 256 &&
@@ -38,9 +41,12 @@ extern "C" CUresult cuTensorMapEncodeTiled(
       if (axis == 0) continue;
       map.steps[axis] = steps[axis];
       map.strides[axis - 1] = (&deref(strides))[axis - 1];
-      require(map.strides[axis - 1] % 16 == 0,
-              "the stride of axis {} is not a multiple of 16 bytes", axis);
+      require(map.strides[axis - 1] % 16 == 0 && map.strides[axis - 1] < uint64_t{1} << 40,
+              "the stride of axis {} is not a multiple of 16 bytes below 2^40", axis);
+      box_bytes *= (box[axis] + steps[axis] - 1) / steps[axis];
     }
+    require(box_bytes <= hardware::kSharedPerMultiprocessor,
+            "the box is larger than shared memory");
     const unsigned row = map.box[0] * map.element_bytes;
     require(row % 16 == 0 && (swizzle == 0 || row <= map.swizzle_bytes),
             "a row of the box has {} bytes: it must be a multiple of 16, and within the swizzle",

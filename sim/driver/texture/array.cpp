@@ -15,8 +15,9 @@ void check_array_shape(const CUDA_ARRAY3D_DESCRIPTOR& shape) {
   }
   const bool is_layered = (shape.Flags & CUDA_ARRAY3D_LAYERED) != 0;
   using Extents = std::array<size_t, 3>;
+  const bool is_narrow = shape.Width <= 8192 && shape.Height <= 8192;
   const Extents limits = is_layered        ? Extents{32768, 32768, 2048}
-                         : shape.Depth > 0 ? Extents{16384, 16384, 16384}
+                         : shape.Depth > 0 ? Extents{16384, 16384, is_narrow ? 32768U : 16384U}
                                            : Extents{131072, 65536, 0};
   require(shape.Width > 0 &&
               (is_layered ? shape.Depth > 0 : shape.Height > 0 || shape.Depth == 0) &&

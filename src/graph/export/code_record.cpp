@@ -2,7 +2,10 @@
 
 #include "graph/export/code_record.hpp"
 
+#include <elf.h>
+
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <set>
@@ -28,6 +31,8 @@ constexpr std::uint32_t kModuleLoaded = 6;
 constexpr std::uint32_t kModuleUnloading = 7;
 /// cuModuleLoad and its three relatives, whose first parameter receives the module.
 constexpr std::uint32_t kModuleLoadCalls[] = {18, 19, 20, 21};
+constexpr std::uint32_t kLibraryLoadData = 678;
+constexpr std::uint32_t kLibraryUnload = 680;
 
 struct Module {
   std::uint32_t id;
@@ -42,8 +47,12 @@ struct Resource {
 struct Call {
   int has_returned;
   const char* name;
-  CUmodule* const* parameters;
+  const void* parameters;
   const CUresult* result;
+};
+struct LibraryLoad {
+  const CUlibrary* library;
+  const char* code;
 };
 
 using Callback = void (*)(void*, int domain, std::uint32_t id, const void* data);
@@ -59,6 +68,8 @@ struct CodeRecord {
   std::mutex mutex;
   std::map<std::pair<CUcontext, std::uint32_t>, Code> by_id;
   std::map<CUmodule, std::weak_ptr<const std::string>> by_handle;
+  /// A library's modules load later, on first use, so its cubin is noted when it is given.
+  std::map<CUlibrary, Code> by_library;
 
   std::mutex subscription_mutex;
   void* subscriber = nullptr;
@@ -67,6 +78,15 @@ struct CodeRecord {
 };
 
 thread_local std::weak_ptr<const std::string> code_of_this_call;
+
+/// The driver has accepted it, so its header can be trusted. Its two tables come last.
+std::string_view cubin_at(const char* start) {
+  if (std::strncmp(start, ELFMAG, SELFMAG) != 0) return {};
+  Elf64_Ehdr header;
+  std::memcpy(&header, start, sizeof header);
+  return {start, std::max(header.e_shoff + std::size_t{header.e_shnum} * header.e_shentsize,
+                          header.e_phoff + std::size_t{header.e_phnum} * header.e_phentsize)};
+}
 
 void note_event(void*, int domain, std::uint32_t id, const void* data) {
   if (exiting) return;
@@ -83,9 +103,17 @@ void note_event(void*, int domain, std::uint32_t id, const void* data) {
     return;
   }
   const auto& call = *static_cast<const cupti::Call*>(data);
-  if (call.has_returned && *call.result == CUDA_SUCCESS)
-    record.by_handle[**call.parameters] = code_of_this_call;
-  code_of_this_call.reset();
+  const auto code = std::exchange(code_of_this_call, {});
+  if (!call.has_returned || *call.result != CUDA_SUCCESS) return;
+  if (id == cupti::kLibraryUnload) {
+    record.by_library.erase(*static_cast<const CUlibrary*>(call.parameters));
+  } else if (id == cupti::kLibraryLoadData) {
+    const auto& load = *static_cast<const cupti::LibraryLoad*>(call.parameters);
+    if (const std::string_view cubin = cubin_at(load.code); !cubin.empty())
+      record.by_library[*load.library] = std::make_shared<std::string>(cubin);
+  } else {
+    record.by_handle[**static_cast<CUmodule* const*>(call.parameters)] = code;
+  }
 }
 
 void subscribe(CodeRecord& record) {
@@ -102,6 +130,8 @@ void subscribe(CodeRecord& record) {
   for (const std::uint32_t id : {cupti::kModuleLoaded, cupti::kModuleUnloading})
     enable(1, record.subscriber, cupti::kResources, id);
   for (const std::uint32_t id : cupti::kModuleLoadCalls)
+    enable(1, record.subscriber, cupti::kDriverCalls, id);
+  for (const std::uint32_t id : {cupti::kLibraryLoadData, cupti::kLibraryUnload})
     enable(1, record.subscriber, cupti::kDriverCalls, id);
 }
 
@@ -133,12 +163,20 @@ std::set<std::string> kernels_of(const std::string& code) {
 Code find_code(CUmodule module, const std::string& symbol, std::span<const ObjectCode> given) {
   auto& record = immortal<CodeRecord>();
   std::vector<Code> all;
+  std::map<CUlibrary, Code> libraries;
   {
     const std::lock_guard lock{record.mutex};
     if (const auto known = record.by_handle.find(module); known != record.by_handle.end()) {
       if (Code code = known->second.lock()) return code;
     }
     for (const auto& entry : record.by_id) all.push_back(entry.second);
+    libraries = record.by_library;
+  }
+  for (const auto& [library, code] : libraries) {
+    CUmodule loaded = nullptr;
+    if (code->find(symbol) != code->npos &&
+        driver().cuLibraryGetModule.attempt(&loaded, library) == CUDA_SUCCESS && loaded == module)
+      return code;
   }
   for (const ObjectCode& code : given) all.push_back(std::make_shared<std::string>(code.code()));
 
@@ -177,6 +215,7 @@ void record_code(bool is_on) {
         std::exchange(record.subscriber, nullptr));
     const std::lock_guard contents{record.mutex};
     record.by_handle.clear();
+    record.by_library.clear();
     record.by_id.clear();  // An unload would now go unnoticed.
     return;
   }

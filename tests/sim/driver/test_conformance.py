@@ -33,6 +33,13 @@ STRICTER = {
         ),
         "NOT_PERMITTED",
     ),
+    # A kernel would get texels that are not the ones meant.
+    "textures.objects": dict.fromkeys(
+        ("linear and empty", "wider than its pitch", "surface without the flag"), "INVALID_VALUE"
+    ),
+    # The documentation forbids both.
+    "green_contexts.creation": {"two splits": "INVALID_RESOURCE_CONFIGURATION"},
+    "green_contexts.splits": {"bad flags": "INVALID_VALUE"},
     # The range ends outside the addresses that it was meant for.
     "virtual_memory.mapping": {"map past the reservation": "INVALID_VALUE"},
 }

@@ -72,8 +72,7 @@ int64_t apply_video(Video video, int64_t a, int64_t b) {
 uint32_t multiply_add_video(Video video, int64_t a, int64_t b, uint32_t c) {
   __extension__ using Wide = __int128;
   const bool with_sign = video.signed_a || video.signed_b;
-  const Wide sum =
-      (Wide{a} * b + field_of(c, 0, 32, with_sign) + video.detail % 2) >> video.detail / 2;
+  const Wide sum = (Wide{a} * b + field_of(c, 0, 32, true) + video.detail % 2) >> video.detail / 2;
   if (!video.saturates) return static_cast<uint32_t>(sum);
   return saturated(static_cast<int64_t>(std::clamp<Wide>(sum, INT64_MIN, INT64_MAX)), 32,
                    with_sign);
@@ -88,13 +87,19 @@ uint32_t scalar_video(Video video, uint32_t a, uint32_t b, uint32_t c) {
   if (video.operation == VideoOperation::kMad) return multiply_add_video(video, x, y, c);
   const auto [index, bits] = part_named(video.d);
   int64_t value = apply_video(video, x, y);
-  if (video.saturates) value = saturated(value, bits, video.signed_d);
+  // Hopper has no such instructions. These are the answers of what ptxas puts in their place, which
+  // differ from the ISA's in how they saturate, compare unsigned numbers and write `.h1`.
+  if (video.saturates && bits < 32)
+    value = saturated(value < 0 ? INT64_MAX : value, bits, video.signed_d);
+  if (video.saturates && bits == 32)
+    value = video.signed_d ? saturated(value, bits, true) : std::max<int64_t>(value, 0);
   const int64_t third = field_of(c, 0, 32, video.signed_d);
+  const bool is_less = video.signed_d ? value < third : static_cast<uint64_t>(value) < uint64_t{c};
   if (video.secondary == Secondary::kAdd) value += third;
-  if (video.secondary == Secondary::kMin) value = std::min(value, third);
-  if (video.secondary == Secondary::kMax) value = std::max(value, third);
+  if (video.secondary == Secondary::kMin && !is_less) value = third;
+  if (video.secondary == Secondary::kMax && is_less) value = third;
   const uint64_t mask = low_bits(bits) << (index * bits);
-  return (c & ~mask) | (static_cast<uint64_t>(value) << (index * bits) & mask);
+  return (c & ~mask) | (static_cast<uint64_t>(value) << (bits == 8 ? index * bits : 0) & mask);
 }
 
 template <unsigned Bits>

@@ -92,7 +92,9 @@ void add_weighted(Texel& sum, const Texel& texel, double weight) {
   for (size_t channel = 0; channel < sum.size(); ++channel) sum[channel] += weight * texel[channel];
 }
 
-Texel sample_level(const Texture& texture, const Texture::Level& level, const Place& place) {
+Texel sample_level(const Texture& texture, const Texture::Level& level, Place place) {
+  // Hardware samples a row as an image at y = 0, which is halfway into a border.
+  if (place.rank == 1 && texture.is_linear) place.at[place.rank++] = 0;
   const Footprint footprint{texture, level, place, texture.is_linear};
   if (!texture.is_linear) return read_texel(texture, level, footprint.corner(0));
   Texel sum{};

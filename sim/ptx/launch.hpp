@@ -62,7 +62,7 @@ class Environment {
   virtual std::optional<Texture> find_texture(uint64_t /*handle*/) { return {}; }
 
   /// Says who first left a word of this allocation `kUndefined`.
-  virtual void blame_undefined(uint64_t /*address*/, std::string /*place*/) {}
+  virtual void blame_undefined(uint64_t /*address*/, const std::string& /*place*/) {}
 
   /// Device-side `malloc`: 16-byte aligned, or 0 when the heap is full.
   virtual uint64_t allocate(uint64_t size) = 0;

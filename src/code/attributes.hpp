@@ -44,7 +44,7 @@ constexpr std::size_t kLaunchAttributeCount = std::size({
 #define ATTRIBUTE(name, Type, id, place, help) config.name ||
   return
 #include <cupola/code/launch_attributes.def>
-      false;
+      false;  // NOLINT(readability-simplify-boolean-expr): it ends the table
 }
 
 /// The name of the first attribute in which two configs differ, or an empty one.

@@ -62,8 +62,14 @@ KernelState* find_kernel(ObjectCodeState& state, const std::string& symbol) {
     return nullptr;
   if (status != CUDA_SUCCESS) state.fail_to_load(status, cuda.cuLibraryGetKernel.name);
 
-  auto kernel =
-      make_kernel_state(handle, known == signatures.end() ? Signature{symbol, {}} : *known);
+  std::unique_ptr<KernelState> kernel;
+  try {
+    kernel = make_kernel_state(handle, known == signatures.end() ? Signature{symbol, {}} : *known);
+  } catch (const Error& error) {
+    // Asking for the parameters is what loads the code into a context.
+    if (error.domain() != ErrorDomain::Driver) throw;
+    state.fail_to_load(static_cast<CUresult>(error.code()), cuda.cuKernelGetParamInfo.name);
+  }
   kernel->code = &state;
   return state.kernels.emplace(symbol, std::move(kernel)).first->second.get();
 }

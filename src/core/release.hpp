@@ -45,6 +45,7 @@ std::shared_ptr<State> make_state(Args&&... args) {
 /// Keeps a value alive until it is released.
 template <class Value>
 struct Held final : Releasable {
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): only a const `Value` is copied
   explicit Held(Value held) : value(std::move(held)) {}
   bool free_quickly() noexcept override { return true; }
 

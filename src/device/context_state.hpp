@@ -38,7 +38,7 @@ inline const ContextState& require_live(const ContextState& context) {
   if (context.is_reset.load(std::memory_order_relaxed)) [[unlikely]] {
     refuse_reset_context();
   }
-  return context;
+  return context;  // NOLINT(bugprone-return-const-ref-from-parameter): contexts are shared
 }
 
 using ContextPointer = std::shared_ptr<const ContextState>;

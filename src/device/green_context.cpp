@@ -121,6 +121,7 @@ std::pair<std::vector<SmResource>, SmResource> SmResource::split(
   if (counts.empty()) throw ValueError("a split needs at least one count");
   const auto refuse = [&] {
     std::vector<std::string> sizes;
+    sizes.reserve(counts.size());
     for (const unsigned count : counts) sizes.push_back(std::to_string(count));
     const unsigned step = whole.parts[0].sm.smCoscheduledAlignment;  // 0 before CUDA 13.
     detail::fail<ValueError>(

@@ -102,7 +102,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void drop() {
     ErrorCode ignored;
-    static_cast<void>(socket_.close(ignored));
+    socket_.close(ignored);  // NOLINT(bugprone-unused-return-value): newer Boosts return nothing
     move_to_back();
   }
 
@@ -198,7 +198,7 @@ void Server::accept() {
     }
     accept();
     close_on_exec(socket);
-    static_cast<void>(socket.set_option(tcp::no_delay{true}, error));
+    socket.set_option(tcp::no_delay{true}, error);  // NOLINT(bugprone-unused-return-value)
     if (connections.size() >= kMostConnections) connections.front()->drop();
     std::make_shared<Connection>(*this, std::move(socket))->read_request();
   });

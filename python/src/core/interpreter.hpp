@@ -63,7 +63,7 @@ class WithoutGil {
 inline constexpr nb::call_guard<WithoutGil> kWithoutGil{};
 
 template <class Call>
-auto without_gil(Call call) {
+auto without_gil(Call&& call) {
   const WithoutGil released;
   return call();
 }

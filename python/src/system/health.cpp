@@ -110,7 +110,7 @@ using SmiRows = nb::typed<nb::list, nb::typed<nb::dict, nb::str, nb::str>>;
 SmiRows query_like_smi(std::string_view fields, std::string_view table, bool units,
                        const std::optional<std::vector<int>>& indices) {
   const SmiQuery query{fields, smi_table(table), units};
-  const std::vector<std::string> names = query.names();
+  const std::vector<std::string>& names = query.names();
   nb::list rows;
   for (const auto& cells : without_gil([&] { return query.read(indices); }).rows) {
     nb::dict row;

@@ -301,7 +301,8 @@ Described<SurfaceObject> create_surface(Device self, nb::handle_t<ResourceDescri
 }  // namespace
 
 void bind_textures(nb::module_& module) {
-  nb::class_<KernelResource>(module, "KernelResource", "A kernel argument that stands for memory.");
+  const nb::class_<KernelResource> base(module, "KernelResource",
+                                        "A kernel argument that stands for memory.");
   bind_texel_arrays(module);
   bind_descriptor(module);
   bind_described<TextureObject>(module, "TextureObject", "The argument for a cudaTextureObject_t.")

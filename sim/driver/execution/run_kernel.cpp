@@ -57,7 +57,7 @@ class KernelEnvironment final : public ptx::Environment {
     return text;
   }
 
-  void blame_undefined(uint64_t address, std::string place) override {
+  void blame_undefined(uint64_t address, const std::string& place) override {
     const std::lock_guard lock(driver_mutex());
     if (const auto found = find_allocation(address))
       found->undefined_by = ptx::demangled(kernel_) + " at " + place;

@@ -25,6 +25,7 @@ void mark_words(const Mapping& mapping, uint64_t offset, uint64_t size,
 /// Keeps a few spans, and grows them where it can. What does not fit is left out.
 void note_span(UsedMapping& mapping, Span span) {
   constexpr size_t kMostSpans = 16;
+  // NOLINTNEXTLINE(modernize-loop-convert): the newest is the likeliest to match
   for (auto known = mapping.spans.rbegin(); known != mapping.spans.rend(); ++known) {
     if (known->is_write != span.is_write || span.begin > known->end || span.end < known->begin)
       continue;

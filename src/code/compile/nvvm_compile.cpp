@@ -77,8 +77,8 @@ class NvvmRun {
 
   std::string result() const { return fetch("nvvmGetCompiledResultSize", "nvvmGetCompiledResult"); }
   std::string log() const {
-    return fetch("nvvmGetProgramLogSize", "nvvmGetProgramLog")
-        .c_str();  // NOLINT(readability-redundant-string-cstr): to the NUL
+    const std::string text = fetch("nvvmGetProgramLogSize", "nvvmGetProgramLog");
+    return text.substr(0, text.find('\0'));
   }
 
   const NvrtcProgram program = create_nvvm_program();

@@ -160,3 +160,11 @@ def test_an_arch_of_one_digit_does_not_end_the_process():
     code = cc.Program("__global__ void k() {}", "c++", {"arch": "sm_90"}).compile("ptx")
     with pytest.raises(ValueError, match="no arch"):
         cc.Linker(code, options={"arch": "sm_9"}).link("cubin")
+
+
+@pytest.mark.hardware("the simulator refuses a device-side launch itself")
+def test_code_that_launches_kernels_says_what_to_link(stream):
+    source = "__global__ void child() {}\n__global__ void k() { child<<<1, 1>>>(); }"
+    code = cc.Program(source, "c++", {"relocatable_device_code": True}).compile("cubin")
+    with pytest.raises(cc.CUDAError, match="libcudadevrt"):
+        cc.launch(stream, cc.LaunchConfig(grid=1, block=1), code.get_kernel("k"))

@@ -12,6 +12,7 @@ import torch
 import cupola as cc
 import cupola.torch as ct
 from torch import nn
+from helpers import eventually
 
 torch.manual_seed(0)
 torch.set_grad_enabled(False)

@@ -98,10 +98,11 @@ def test_a_plain_builder_keeps_pytorchs_temporaries_until_its_graph_goes(check):
     stream.sync()
     assert bystander.min() == bystander.max() == 7 and out.min() == 3
     del graph, bystander
-    cc.Device().sync()
-    cc.collect()
-    torch.cuda.empty_cache()
-    assert torch.cuda.memory_reserved() <= before + (2 << 20)
+    def is_freed():  # The driver lets go of an executable's objects on a thread of its own.
+        cc.collect()
+        torch.cuda.empty_cache()
+        return torch.cuda.memory_reserved() <= before + (2 << 20)
+    assert eventually(is_freed), torch.cuda.memory_snapshot()
     """)
 
 

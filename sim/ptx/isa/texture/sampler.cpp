@@ -99,9 +99,13 @@ Texel sample_level(const Texture& texture, const Texture::Level& level, Place pl
   if (!texture.is_linear) return read_texel(texture, level, footprint.corner(0));
   Texel sum{};
   for (unsigned corner = 0; corner < 1U << place.rank; ++corner) {
+    // The products are kept to 8 bits too, and still add up to 1.
     double weight = 1;
-    for (unsigned axis = 0; axis < place.rank; ++axis)
-      weight *= (corner >> axis & 1) != 0 ? footprint.weights[axis] : 1 - footprint.weights[axis];
+    for (unsigned axis = place.rank; axis-- > 0;) {
+      const double second =
+          std::round(weight * footprint.weights[axis] * kWeightSteps) / kWeightSteps;
+      weight = (corner >> axis & 1) != 0 ? second : weight - second;
+    }
     if (weight != 0)
       add_weighted(sum, read_texel(texture, level, footprint.corner(corner)), weight);
   }

@@ -74,7 +74,7 @@ std::optional<int> driver_type_of(const NodeObject& self) {
 nb::object value_of(const Parameter& parameter, std::span<const std::byte> bytes) {
   nb::bytes raw{bytes.data(), bytes.size()};
   const bool is_pointer = parameter.kind == Parameter::Kind::Pointer;
-  if (!is_pointer && parameter.kind != Parameter::Kind::Scalar) return std::move(raw);
+  if (!is_pointer && parameter.kind != Parameter::Kind::Scalar) return raw;
   return package_attribute("cupola.graph._arguments", "decode")(
       raw, is_pointer ? "uint64" : to_string(parameter.dtype));
 }

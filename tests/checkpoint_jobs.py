@@ -94,17 +94,20 @@ def _serve(size):
         count = int.from_bytes(counter.copy_to(bytearray(4), stream=stream), "little")
         return count if tail.copy_to(bytearray(MIB), stream=stream) == pattern else "damaged"
 
-    def share():
-        pool = cc.DeviceMemoryResource(device, {"ipc_enabled": True})
-        handle = pool.allocation_handle
-        return cc.DeviceMemoryResource.from_allocation_handle(device, int(handle)).is_mapped
+    shared = []
+
+    def share(resource):
+        shared.append(resource.allocate(4, stream=stream))
+        return shared[-1].ipc_descriptor is not None
 
     actions = {
         "step": step,
         "spin": lambda: cc.launch(stream, one, wait_for, flag),
         "uuid": lambda: device.uuid,
         "pid": os.getpid,
-        "share": share,
+        "share pool": lambda: share(cc.DeviceMemoryResource(device, {"ipc_enabled": True})),
+        "share virtual": lambda: share(cc.VirtualMemoryResource(device)),
+        "unshare": lambda: shared.clear() or device.sync(),
     }
     print(os.getpid(), flush=True)
     for line in sys.stdin:

@@ -19,7 +19,7 @@ def includes(folder):
 
 
 @pytest.mark.parametrize(
-    "folder", sorted(path.name for path in (ROOT / "src").glob("*/") if path.is_dir())
+    "folder", sorted({path.relative_to(ROOT).parts[1] for path in ROOT.glob("src/*/**/*.?pp")})
 )
 def test_a_folder_includes_only_those_below_it(folder):
     forbidden = tuple(f"{other}/" for other in ALLOWED if other not in ALLOWED[folder])

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "core/failure.hpp"
+#include "memory/sharing/sharing_mark.hpp"
 
 namespace cupola::detail {
 
@@ -70,7 +71,8 @@ int HeldProcess::thread_group() const {
 std::optional<std::string> HeldProcess::sign_of_sharing() const {
   std::ifstream maps{fmt::format("/proc/{}/maps", facts_.pid)};
   for (std::string line; std::getline(maps, line);) {
-    if (line.find("cuda.shm.") != line.npos) return "it maps " + line.substr(line.find('/'));
+    if (line.find("cuda.shm.") != line.npos || line.find(kSharingMarkName) != line.npos)
+      return "it maps " + line.substr(line.find('/'));
   }
   return std::nullopt;
 }

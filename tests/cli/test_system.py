@@ -101,7 +101,8 @@ def field_names(table):
 @pytest.mark.parametrize("of", ["gpu", "compute-apps", "remapped-rows", "retired-pages"])
 def test_query_agrees_with_nvidia_smi(form, of):
     listing = subprocess.check_output(["nvidia-smi", f"--help-query-{of}"], text=True)
-    names = re.findall(r'(?:^|" or )"([\w.]+)(?="$|" or )', listing, re.MULTILINE)
+    headings = re.findall(r'^"[\w.]+"(?: or "[\w.]+")*$', listing, re.MULTILINE)
+    names = re.findall(r'"([\w.]+)"', " ".join(headings))
     assert set(names) <= set(field_names(of))
     command = ["nvidia-smi", f"--query-{of}={','.join(names)}", f"--format={form}", "-i", "0"]
     differences = None

@@ -61,9 +61,16 @@ StreamQuery query_of_cupy(nb::handle object);
 CUstream_st* stream_named_by(const nb::dict& interface);
 /// Another library's stream, as its number alone. The result keeps it alive if its owner is found.
 Stream borrow_consumer(Consumer consumer);
+/// What `stream_of_arrays` learnt of the array that decided, so that a launch need not ask again.
+struct FirstTensor {
+  /// Null if it learnt nothing.
+  PyObject* object = nullptr;
+  dlpack::Tensor tensor;
+  CUstream_st* stream;
+};
 /// The stream that the library of the first array among `objects` is working on. With no array, or
 /// none that says, the default stream.
-Stream stream_of_arrays(std::span<PyObject* const> objects);
+Stream stream_of_arrays(std::span<PyObject* const> objects, FirstTensor& first);
 
 constexpr bool has_streams(dlpack::DeviceType type) {
   return type == dlpack::DeviceType::Cuda || type == dlpack::DeviceType::CudaManaged;

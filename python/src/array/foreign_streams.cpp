@@ -54,12 +54,13 @@ nb::object current_stream_with(Consumer handle, const char* module, const char* 
 }
 
 /// Null if the object is no array on a GPU, or its library does not say.
-CUstream_st* current_stream_of(PyObject* object) {
+[[gnu::hot]] CUstream_st* current_stream_of(PyObject* object, FirstTensor& first) {
   if (const ExchangeApi* api = exchange_api_of(object); api && api->export_borrowed) {
-    dlpack::Tensor tensor;
-    if (api->export_borrowed(object, &tensor) != 0)
+    if (api->export_borrowed(object, &first.tensor) != 0)
       return PyErr_Clear(), nullptr;  // The launch will say why.
-    return has_streams(tensor.device.type) ? ask_exchange_api(api, tensor.device.id) : nullptr;
+    if (!has_streams(first.tensor.device.type)) return nullptr;
+    first.object = object;
+    return first.stream = ask_exchange_api(api, first.tensor.device.id);
   }
   if (const auto* view = instance_of<ViewObject>(object)) {
     const ArrayRef& array = view->get().ref();
@@ -83,7 +84,7 @@ CUstream_st* current_stream_of(PyObject* object) {
 
 }  // namespace
 
-[[gnu::hot]] Stream stream_of_arrays(std::span<PyObject* const> objects) {
+[[gnu::hot]] Stream stream_of_arrays(std::span<PyObject* const> objects, FirstTensor& first) {
   // Guarded by the GIL, and never freed. Wrapping a stream takes longer than a launch.
   static auto& last = *new std::optional<Stream>;
   static CUstream_st* last_handle = nullptr;
@@ -97,8 +98,10 @@ CUstream_st* current_stream_of(PyObject* object) {
     } else if (is_exactly<Buffer>(object)) {
       const Buffer* buffer = instance_of<Buffer>(object);
       if (device < 0 && buffer && !buffer->is_closed()) device = buffer->device_id();
-    } else if (CUstream_st* handle = current_stream_of(object); handle && handle != kAnyStream) {
+    } else if (CUstream_st* handle = current_stream_of(object, first);
+               handle && handle != kAnyStream) {
       if (handle == last_handle) return *last;
+      first.object = nullptr;  // Python may run now, and change the tensor.
       const auto consumer = reinterpret_cast<Consumer>(handle);
       const Stream stream =
           consumer == kLegacyConsumer ? Stream::legacy_default() : borrow_consumer(consumer);

@@ -120,12 +120,16 @@ void read_option(nb::handle value, std::string_view name, MemcpyOverlapMode& fie
 }
 
 int read_choice(nb::handle value, std::string_view name, Choices choices) {
+  std::string_view text;
+  const bool is_text = nb::try_cast(value, text, false);
+  const auto* found = std::ranges::find_if(choices, [&](const char* choice) {
+    if (!choice) return value.is_none();
+    return is_text ? text == choice : value.equal(nb::str{choice});
+  });
+  if (found != choices.end()) return static_cast<int>(found - choices.begin());
   std::string known;
-  int index = 0;
-  for (const char* choice : choices) {
-    if (choice ? value.equal(nb::str{choice}) : value.is_none()) return index;
-    known += std::string{index++ > 0 ? ", " : ""} + (choice ? choice : "None");
-  }
+  for (const char* choice : choices)
+    known += std::string{known.empty() ? "" : ", "} + (choice ? choice : "None");
   throw ValueError("Unsupported " + std::string{name} + ": " + nb::repr(value).c_str() +
                    ". Choose from " + known);
 }

@@ -181,6 +181,9 @@ void set_python_error() noexcept {
     }
   } catch (nb::python_error& error) {
     error.restore();
+  } catch (const nb::builtin_exception& error) {
+    const bool is_missing = error.type() == nb::exception_type::attribute_error;
+    PyErr_SetString(is_missing ? PyExc_AttributeError : PyExc_RuntimeError, error.what());
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
   } catch (const std::exception& error) {

@@ -119,8 +119,9 @@ Owner retain_object(const void* object) {
 [[gnu::hot]] PythonArguments::PythonArguments(std::string_view kernel,
                                               std::span<PyObject* const> objects,
                                               const Stream* stream,
-                                              std::span<const std::string_view> names)
-    : stream_(stream) {
+                                              std::span<const std::string_view> names,
+                                              const FirstTensor* first)
+    : stream_(stream), first_(first) {
   if (objects.size() > kOnStack) many_.resize(objects.size());
   list_ = {many_.empty() ? few_ : many_.data(), objects.size()};
 
@@ -168,7 +169,7 @@ Owner retain_object(const void* object) {
   }
 }
 
-bool PythonArguments::view_uncommon(PyObject* object, Argument& argument) {
+[[gnu::hot]] bool PythonArguments::view_uncommon(PyObject* object, Argument& argument) {
   if (Py_TYPE(object) != last_type_) {
     last_type_ = Py_TYPE(object);
     last_api_ = exchange_api_of(object);
@@ -239,9 +240,17 @@ bool PythonArguments::view_by_dtype(PyObject* object, Argument& argument) {
   return dtype.has_value();
 }
 
-const ArrayRef& PythonArguments::view_borrowed_tensor(const ExchangeApi& api, PyObject* object) {
+[[gnu::hot]] const ArrayRef& PythonArguments::view_borrowed_tensor(const ExchangeApi& api,
+                                                                   PyObject* object) {
   dlpack::Tensor tensor;
-  if (api.export_borrowed(object, &tensor) != 0) nb::raise_python_error();
+  if (first_ && first_->object == object && array_count_ == 0) {
+    tensor = first_->tensor;
+    asked_query_ = query_of(api);
+    asked_device_ = tensor.device.id;
+    current_stream_ = first_->stream;
+  } else if (api.export_borrowed(object, &tensor) != 0) {
+    nb::raise_python_error();
+  }
   ArrayRef& array = *new (&room_for_array()) ArrayRef(ArrayRef::of(tensor));
   array.retain = retain_object;
   array.source = object;

@@ -18,7 +18,8 @@ class PythonArguments {
   /// Errors name an object by its place among the arguments of `kernel`, or else by its name.
   /// `stream` is where the arguments are about to be used; null if they are kept for later.
   PythonArguments(std::string_view kernel, std::span<PyObject* const> objects,
-                  const Stream* stream = nullptr, std::span<const std::string_view> names = {});
+                  const Stream* stream = nullptr, std::span<const std::string_view> names = {},
+                  const FirstTensor* first = nullptr);
   PythonArguments(const PythonArguments&) = delete;
 
   /// From now on, numbers go as cuda.core passes them where a kernel's types are unknown.
@@ -70,6 +71,7 @@ class PythonArguments {
   std::vector<ArrayView> views_;
 
   const Stream* stream_;
+  const FirstTensor* first_;
   std::optional<Consumer> consumer_;
   /// Arrays tend to be of one type.
   const PyTypeObject* last_type_ = nullptr;

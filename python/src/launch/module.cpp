@@ -34,6 +34,12 @@ struct Counts {
   std::size_t sizes[3] = {1, 1, 1};
 };
 
+Dim3 to_dims(PyObject* value, const char* name) {
+  int overflow = 0;
+  const long count = PyLong_CheckExact(value) ? PyLong_AsLongAndOverflow(value, &overflow) : -1;
+  return count >= 0 && count <= UINT32_MAX ? Dim3(count) : Counts{value, name}.to_dims();
+}
+
 /// Numba writes the default stream as 0.
 std::optional<Stream> to_optional_stream(nb::handle stream) {
   if (stream.is_none() || (PyLong_CheckExact(stream.ptr()) && !nb::bool_{stream}))
@@ -45,7 +51,7 @@ std::uint32_t to_shared_bytes(nb::handle bytes) {
   return Counts{bytes, "shared_bytes"}.to_dims().x;
 }
 
-BoundFunction bind_shape(const Function& self, const AnyObject& index) {
+BoundFunction bind_any_shape(const Function& self, nb::handle index) {
   const nb::tuple tuple =
       PyTuple_Check(index.ptr()) ? nb::borrow<nb::tuple>(index) : nb::make_tuple(index);
   const TupleItems all{tuple};
@@ -60,13 +66,13 @@ BoundFunction bind_shape(const Function& self, const AnyObject& index) {
                     "the stream and shared_bytes may be left out");
   }
   return {self,
-          {.grid = Counts{items[0], "grid"}.to_dims(),
-           .block = Counts{items[1], "block"}.to_dims(),
+          {.grid = to_dims(items[0], "grid"),
+           .block = to_dims(items[1], "block"),
            .shmem_size = items.size() > 3 ? to_shared_bytes(items[3]) : 0},
           to_optional_stream(item(2))};
 }
 
-BoundFunction bind_cover(const Function& self, const CountsLike& count,
+BoundFunction bind_cover(const FunctionObject& self, const CountsLike& count,
                          const std::optional<CountsLike>& block,
                          const std::optional<StreamLike>& stream, std::uint32_t shared_bytes) {
   const Counts items{count, "count"};
@@ -77,19 +83,37 @@ BoundFunction bind_cover(const Function& self, const CountsLike& count,
   return {self, config, stream ? to_optional_stream(*stream) : std::nullopt};
 }
 
-[[gnu::hot]] void call(const BoundFunction& self, const nb::args& given) {
-  const TupleItems objects{given};
-  const Stream stream = self.stream                   ? *self.stream
-                        : DefaultStreamScope::current ? *DefaultStreamScope::current
-                                                      : stream_of_arrays(objects);
-  const PythonArguments arguments{self.function.name(), objects, &stream};
-  without_gil([&] { launch(stream, self.config, self.function, arguments.view()); });
+[[gnu::hot]] nb::object bind_shape(nb::handle object, nb::handle index) {
+  auto& self = nb::cast<FunctionObject&>(object);
+  if (!PyTuple_CheckExact(index.ptr()) || NB_TUPLE_GET_SIZE(index.ptr()) != 2 ||
+      is_exactly<LaunchConfig>(NB_TUPLE_GET_ITEM(index.ptr(), 0)))
+    return nb::cast(bind_any_shape(self, index));
+  const Dim3 grid = to_dims(NB_TUPLE_GET_ITEM(index.ptr(), 0), "grid");
+  const Dim3 block = to_dims(NB_TUPLE_GET_ITEM(index.ptr(), 1), "block");
+  const auto* last = self.last_bound ? nb::inst_ptr<BoundFunction>(self.last_bound) : nullptr;
+  if (!last || last->config.grid != grid || last->config.block != block)
+    self.last_bound = nb::cast(BoundFunction{self, {.grid = grid, .block = block}});
+  return self.last_bound;
 }
 
-Function function_named(const Module& self, const std::string& name, bool is_attribute) {
+[[gnu::hot]] nb::object call(nb::handle object, nb::handle given, nb::handle keywords) {
+  const auto& self = nb::cast<const BoundFunction&>(object);
+  if (keywords && PyDict_Size(keywords.ptr()) > 0)
+    throw TypeError(self.function.name() + " takes its arguments by position");
+  const TupleItems objects{given};
+  FirstTensor first;
+  const Stream stream = self.stream                   ? *self.stream
+                        : DefaultStreamScope::current ? *DefaultStreamScope::current
+                                                      : stream_of_arrays(objects, first);
+  const PythonArguments arguments{self.function.name(), objects, &stream, {}, &first};
+  without_gil([&] { launch(stream, self.config, self.function, arguments.view()); });
+  return nb::none();
+}
+
+FunctionObject function_named(const Module& self, const std::string& name, bool is_attribute) {
   if (without_gil(
           [&] { return !(is_attribute && name.starts_with("__")) && self.may_have(name); })) {
-    return without_gil([&] { return self[name]; });
+    return {without_gil([&] { return self[name]; })};
   }
   std::string message = "the module has no kernel named '" + name + "'";
   const char* separator = ". Apart from templates, it has: ";
@@ -99,41 +123,71 @@ Function function_named(const Module& self, const std::string& name, bool is_att
   throw is_attribute ? nb::attribute_error(message.c_str()) : nb::key_error(message.c_str());
 }
 
+[[gnu::hot]] nb::object get_attribute(nb::handle self, nb::handle name) {
+  if (PyObject* found = PyObject_GenericGetAttr(self.ptr(), name.ptr())) return nb::steal(found);
+  if (!PyErr_ExceptionMatches(PyExc_AttributeError)) nb::raise_python_error();
+  PyErr_Clear();
+  nb::object function =
+      nb::cast(function_named(nb::cast<const Module&>(self), nb::cast<std::string>(name), true));
+  nb::setattr(self, name, function);  // The next look-up finds it at once.
+  return function;
+}
+
+/// `ops.scale[grid, block](...)` takes three of these. As methods, they would add a tenth to it.
+template <auto kBody, class... Objects>
+[[gnu::hot]] PyObject* slot(Objects... objects) {
+  const BindingsLock lock;
+  try {
+    return kBody(objects...).release().ptr();
+  } catch (...) {
+    set_python_error();
+    return nullptr;
+  }
+}
+
+const PyType_Slot kModuleSlots[] = {
+    {Py_tp_getattro, reinterpret_cast<void*>(slot<get_attribute, PyObject*, PyObject*>)}, {}};
+const PyType_Slot kFunctionSlots[] = {
+    {Py_mp_subscript, reinterpret_cast<void*>(slot<bind_shape, PyObject*, PyObject*>)}, {}};
+const PyType_Slot kBoundSlots[] = {
+    {Py_tp_call, reinterpret_cast<void*>(slot<call, PyObject*, PyObject*, PyObject*>)}, {}};
+
 void bind_functions(nb::module_& module) {
   nb::class_<BoundFunction> bound(
-      module, "BoundFunction", nb::pooled(),
+      module, "BoundFunction", nb::pooled(), nb::type_slots(kBoundSlots),
       "A Function with the shape of its launch. Call it with the kernel's arguments.");
   refuse_construction(bound, "Index a Function, as in ops.scale[grid, block].");
-  bound.def("__call__", call, "Queue the kernel that these arguments select.")
-      .def_ro("config", &BoundFunction::config, "The shape of the launch.");
+  bound.def_prop_ro(
+      "config", [](const BoundFunction& self) { return self.config; }, "The shape of the launch.");
 
-  nb::class_<Function> function(module, "Function", nb::is_weak_referenceable(),
-                                "A module's kernel, overloads or template of one name.");
+  nb::class_<FunctionObject> function(
+      module, "Function", nb::is_weak_referenceable(), nb::type_slots(kFunctionSlots),
+      "A module's kernel, overloads or template of one name.\n\n"
+      "Index it with [grid, block, stream, shared_bytes] or [LaunchConfig, stream], and call "
+      "that.\n"
+      "The default stream is the current one of the arrays' library, or else the device's.");
   refuse_construction(function, "Take it from a Module, as in ops.scale.");
   function
-      .def("__getitem__", bind_shape, "shape"_a,
-           "[grid, block, stream, shared_bytes], or [LaunchConfig, stream].\n\n"
-           "The default stream is the current one of the arrays' library, or else the device's.")
       .def("cover", bind_cover, "count"_a, nb::kw_only(), "block"_a = nb::none(),
            "stream"_a = nb::none(), "shared_bytes"_a = 0,
            "A launch with a thread for each item. `count` is a number, or a tuple (x, y, z).")
       .def(
           "get_kernel",
-          [](const Function& self, const nb::args& objects) {
+          [](const FunctionObject& self, const nb::args& objects) {
             const PythonArguments arguments{self.name(), items_of(objects)};
             return without_gil([&] { return Kernel{self.kernel_for(arguments.view())}; });
           },
           "The Kernel that a call with these arguments runs on the current device.")
       .def(
           "__call__",
-          [](const Function& self, const nb::args&) {
+          [](const FunctionObject& self, const nb::args&) {
             throw TypeError(
                 self.name() +
                 " needs the shape of its launch first: [grid, block](...) or .cover(count)(...)");
           },
           "Refused: a launch needs its shape.")
       .def_prop_ro("name", &Function::name, "As it was asked for.")
-      .def("__repr__", [](const Function& self) { return "<Function " + self.name() + ">"; });
+      .def("__repr__", [](const FunctionObject& self) { return "<Function " + self.name() + ">"; });
 }
 
 }  // namespace
@@ -156,6 +210,7 @@ void bind_module(nb::module_& module) {
   bind_functions(module);
   nb::class_<Module>(
       module, "Module", nb::is_weak_referenceable(), nb::dynamic_attr(),
+      nb::type_slots(kModuleSlots),
       "Kernels that can be called by name, as in ops.scale[grid, block](x, 2.0, n).\n\n"
       "Templates are compiled when they are first called, for the types of the arguments.")
       .def(
@@ -176,21 +231,13 @@ void bind_module(nb::module_& module) {
           "cache"_a = true,
           "From CUDA C++ text or an ObjectCode. The other arguments are those of load().")
       .def(
-          "__getattr__",
-          [](nb::handle_t<Module> self, const nb::str& name) {
-            nb::typed<nb::object, Function> function =
-                nb::cast(function_named(nb::cast<const Module&>(self), name.c_str(), true));
-            nb::setattr(self, name, function);  // The next look-up finds it at once.
-            return function;
-          },
-          "name"_a, "The Function of this name.")
-      .def(
           "__getitem__",
           [](const Module& self, const std::string& name) {
             return function_named(self, name, false);
           },
           "name"_a,
-          "The same, for a name with a namespace or template arguments, as in 'gemm<128, 64>'.")
+          "The Function of any name, even with a namespace or template arguments, as in 'gemm<128, "
+          "64>'.")
       .def("__contains__", &Module::may_have, "name"_a, kWithoutGil,
            "False if no kernel can have this name.")
       .def(

@@ -6,7 +6,12 @@
 
 namespace cupola::python {
 
-/// `ops.scale[grid, block]`.
+struct FunctionObject : Function {
+  /// The newest `BoundFunction` of a plain grid and block, since loops tend to repeat one.
+  nb::object last_bound{};
+};
+
+/// `ops.scale[grid, block]`. It never changes.
 struct BoundFunction {
   Function function;
   LaunchConfig config;

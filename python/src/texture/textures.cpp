@@ -58,8 +58,29 @@ void read_address_modes(nb::handle given, std::array<AddressMode, 3>& modes) {
   }
 }
 
+/// A dataclass's fields. Making a Python string to look up each would add a fifth to a texture.
+class FieldsByName {
+ public:
+  explicit FieldsByName(nb::handle dataclass) {
+    const nb::dict all = dataclass.attr("__dict__");
+    fields_.reserve(all.size());
+    for (const auto [name, value] : all)
+      fields_.emplace_back(nb::cast<std::string_view>(name), nb::borrow(value));
+  }
+
+  nb::handle operator[](std::string_view name) const {
+    for (const auto& [key, value] : fields_) {
+      if (key == name) return value;
+    }
+    throw TypeError("the options lack " + std::string{name});
+  }
+
+ private:
+  std::vector<std::pair<std::string_view, nb::object>> fields_;
+};
+
 TextureOptions read_sampling(nb::handle given) {
-  const nb::dict fields = given.attr("__dict__");
+  const FieldsByName fields{given};
   TextureOptions options;
   const auto flag = [&](const char* name) { return static_cast<bool>(nb::bool_{fields[name]}); };
   const auto number = [](nb::handle value) {
@@ -82,7 +103,7 @@ TextureOptions read_sampling(nb::handle given) {
   options.mipmap_level_bias = number(fields["mipmap_level_bias"]);
   options.min_mipmap_level_clamp = number(fields["min_mipmap_level_clamp"]);
   options.max_mipmap_level_clamp = number(fields["max_mipmap_level_clamp"]);
-  if (const nb::object color = fields["border_color"]; !color.is_none()) {
+  if (const nb::handle color = fields["border_color"]; !color.is_none()) {
     if (nb::len(color) != 4) throw ValueError("border_color must have 4 elements");
     for (std::size_t i = 0; i < 4; ++i) options.border_color[i] = number(color[i]);
   }

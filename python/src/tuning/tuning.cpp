@@ -89,8 +89,9 @@ AnyObject run_tuning(const AnyObject& program, const std::string& kernel, const 
       [&, &given = source] { return tune(given, kernel, arguments.view(), stream, options); });
   const Function winner =
       without_gil([&] { return Module{*result.kernel.code()}[result.kernel.signature().symbol]; });
-  return nb::object{nb::make_tuple(winner, result.kernel, result.config, to_str(result.json()),
-                                   to_str(result.table()), to_str(result.plot()))};
+  return nb::object{nb::make_tuple(FunctionObject{winner}, result.kernel, result.config,
+                                   to_str(result.json()), to_str(result.table()),
+                                   to_str(result.plot()))};
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ int or_system_error(int result, const char* function) {
   return result;
 }
 
-/// From its first sharing on, a process maps a file of the driver's with such a name.
+/// From its first shared event on, a process maps a file of the driver's with such a name.
 void show_sharing() {
   [[maybe_unused]] static const Storage page =
       SharedFile{or_system_error(memfd_create("cuda.shm.simulated", MFD_CLOEXEC), "memfd_create")}
@@ -49,6 +49,7 @@ std::shared_ptr<SharedFile> SharedFile::create(Kind kind, const Device* device, 
                   device != nullptr ? device->board : -1, size};
   file->resize(kBlock + size);
   file->write(0, &file->label_, sizeof(Label));
+  if (kind == Kind::kEvent) show_sharing();
   return file;
 }
 
@@ -57,7 +58,7 @@ std::shared_ptr<SharedFile> SharedFile::adopt(int number, Kind kind) {
   Label& label = file->label_;
   const bool is_ours = file->read(0, &label, sizeof label) && label.magic == kLabelMagic;
   if (!is_ours || label.kind != kind) return nullptr;
-  show_sharing();
+  if (kind == Kind::kEvent) show_sharing();
   return file;
 }
 

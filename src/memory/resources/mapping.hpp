@@ -20,6 +20,9 @@ struct PhysicalMemory final : Releasable {
   std::size_t size = 0;
   /// What each mapping of it is given.
   std::vector<CUmemAccessDesc> access;
+  /// From its import or its first export.
+  Owner mark_of_sharing;
+  std::once_flag is_marked;
 };
 
 struct AddressReservation final : Releasable {

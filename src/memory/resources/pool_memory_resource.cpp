@@ -6,6 +6,7 @@
 #include "memory/native_location.hpp"
 #include "memory/resources/pool_state.hpp"
 #include "memory/sharing/allocation_handle.hpp"
+#include "memory/sharing/sharing_mark.hpp"
 
 namespace cupola {
 namespace detail {
@@ -165,6 +166,7 @@ PoolPointer import_pool(CUmemLocation location, const IPCAllocationHandle& handl
                fmt::format("cannot map file descriptor {} as a pool", handle.handle()));
   pool->is_owned = pool->is_mapped = true;
   pool->shareable = handle;
+  pool->mark_of_sharing = sharing_mark();
   CUmemLocation host{CU_MEM_LOCATION_TYPE_HOST, 0};
   CUmemAccess_flags access = CU_MEM_ACCESS_FLAGS_PROT_NONE;
   if (scope.cuda.cuMemPoolGetAccess.attempt(&access, pool->handle, &host) == CUDA_SUCCESS)

@@ -60,6 +60,8 @@ struct PoolState final : Releasable {
   /// Guards the rest.
   std::mutex mutex;
   std::optional<Uuid> uuid;
+  /// From its import, or from its first buffer's export.
+  Owner mark_of_sharing;
   std::map<std::uintptr_t, SharedAllocation> shared;
   std::map<SharedAllocation::Name, std::uintptr_t> shared_addresses;
   /// Destroying a mapped pool before its frees have run leaks one of the driver's descriptors.

@@ -7,6 +7,7 @@
 #include "memory/buffer_state.hpp"
 #include "memory/resources/virtual_recipe.hpp"
 #include "memory/sharing/allocation_handle.hpp"
+#include "memory/sharing/sharing_mark.hpp"
 
 namespace cupola {
 namespace detail {
@@ -74,8 +75,11 @@ auto chunks_to_export(const MemoryResource& resource, VirtualBuffers& buffers,
   const BufferState& state = whole_buffer_of(resource, buffer);
   if (state.is_mapped)
     throw StateError("an imported buffer cannot be exported: pass on its descriptor instead");
-  return state.size == 0 ? std::vector<std::shared_ptr<PhysicalMemory>>{}
-                         : buffers.find(state.address, state.size)->chunks();
+  std::vector<std::shared_ptr<PhysicalMemory>> chunks;
+  if (state.size > 0) chunks = buffers.find(state.address, state.size)->chunks();
+  for (const auto& chunk : chunks)
+    std::call_once(chunk->is_marked, [&] { chunk->mark_of_sharing = sharing_mark(); });
+  return chunks;
 }
 
 void require_handle_type(const VirtualMemoryResourceOptions& options,

@@ -7,6 +7,7 @@
 #include "core/failure.hpp"
 #include "memory/native_location.hpp"
 #include "memory/sharing/allocation_handle.hpp"
+#include "memory/sharing/sharing_mark.hpp"
 
 namespace cupola::detail {
 namespace {
@@ -134,6 +135,7 @@ std::shared_ptr<PhysicalMemory> VirtualRecipe::import(void* shareable, std::size
   const auto& call = driver().cuMemImportFromShareableHandle;
   call.check(call.attempt(&handle, shareable, properties_.requestedHandleTypes), failure);
   memory->handle = handle;
+  memory->mark_of_sharing = sharing_mark();
 
   CUmemAllocationProp found{};
   driver().cuMemGetAllocationPropertiesFromHandle(&found, handle);

@@ -6,6 +6,7 @@
 #include "device/capture.hpp"
 #include "memory/buffer_state.hpp"
 #include "memory/resources/pool_state.hpp"
+#include "memory/sharing/sharing_mark.hpp"
 
 namespace cupola {
 namespace detail {
@@ -153,6 +154,7 @@ IPCBufferDescriptor PoolMemoryResource::export_buffer(const Buffer& buffer) {
   const std::lock_guard lock{pool_->mutex};
   auto found = pool_->shared.find(root->address);
   if (found == pool_->shared.end()) {
+    pool_->mark_of_sharing = detail::sharing_mark();
     CUmemPoolPtrExportData data{};
     on.cuda.cuMemPoolExportPointer(&data, root->address);
     const auto name = std::bit_cast<detail::SharedAllocation::Name>(data);

@@ -206,12 +206,17 @@ def test_a_record_outlasts_a_cleaning_of_its_folder(start):
     assert resume(child.pid)[0].footprint == target.footprint != {}
 
 
-def test_a_process_that_shares_memory_is_refused_before_anything_changes(start):
+@pytest.mark.parametrize("kind", ["pool", "virtual"])
+def test_a_process_that_shares_memory_is_refused_before_anything_changes(start, kind):
     innocent, sharer, steps = start(), start(), []
-    assert sharer.ask("share") == "True"
+    assert sharer.ask(f"share {kind}") == "True"
     error = failure(suspend, pids(innocent, sharer), progress=lambda *step: steps.append(step))
     assert f"process {sharer.pid} shares GPU memory" in str(error)
     assert (steps, states(error.targets)) == ([], ["running"] * 2)
+    sharer.ask("unshare")
+    suspend(sharer.pid)
+    resume(sharer.pid)
+    assert sharer.ask("step") == "1"
 
 
 @on_the_simulator

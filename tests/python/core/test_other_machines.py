@@ -78,9 +78,14 @@ def test_an_older_driver_is_named_for_what_it_lacks(python):
     python(PRELUDE + script, env=machine(CUDA="12.4"))
 
 
-@pytest.mark.parametrize("command", ["devices", "health", "metrics", "events --duration 0.01"])
+@pytest.mark.parametrize("command", ["devices", "health", "metrics"])
 def test_monitoring_does_without_the_newer_calls(command):
-    assert cupola(*command.split(), env=machine(CUDA="12.4")).stderr == ""
+    assert cupola(command, env=machine(CUDA="12.4")).stderr == ""
+
+
+def test_watching_events_goes_on_without_the_drivers_own():
+    said = cupola("events", "--duration", "0.01", env=machine(CUDA="12.4")).stderr
+    assert "no events from the driver itself" in said and "driver 580" in said
 
 
 def test_a_compiler_that_the_driver_cannot_use_is_passed_over():

@@ -341,3 +341,15 @@ def test_cupy_arrays_run_on_their_own_stream(ops):
         x = cupy.arange(1 << 20, dtype="float64")
         ops.scale.cover(x.size)(x, 2.0, x.size)
         assert x[-1].item() == 2 * (x.size - 1)
+
+
+def test_a_shape_that_was_bound_earlier_is_not_changed_by_a_later_one(device):
+    ops = cc.Module("__global__ void count(int* n) { atomicAdd(n, 1); }")
+    total, six, twenty = cc.Array(1, "int32"), ops.count[2, 3], ops.count[(4, 1), 5]
+    six.config.grid = 100
+    for call in (six, twenty, ops.count[2, 3], ops.count[2, 3]):
+        call(total)
+    assert total.to_host()[0] == 38
+    assert not hasattr(ops, "other")
+    with pytest.raises(TypeError, match="by position"):
+        six(n=total)

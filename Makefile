@@ -20,7 +20,7 @@ HAS_GPU := $(PYTHON_IN_VENV) -c 'import cupola as c; exit(not c.is_available() o
 USE_BUILD = ln -sf $(abspath $(BUILD))/bin/cupola .venv/bin/cupola && echo $(abspath $(BUILD))/python > \
 	"$$($(PYTHON_IN_VENV) -c 'import site; print(site.getsitepackages()[0])')/cupola.pth"
 
-.PHONY: build dev demo test test-cuda-12 clients newest-headers sanitize sanitize-python soak fuzz packages bench docs lint format clean
+.PHONY: build dev demo test test-cuda-12 test-arm clients newest-headers sanitize sanitize-python soak fuzz packages bench docs lint format clean
 
 build:
 	scripts/setup build
@@ -58,6 +58,12 @@ clients: build
 	scripts/on-device $(PYTHON_IN_VENV) -m pytest -q tests/clients
 	if $(HAS_GPU); then $(PYTHON_IN_VENV) tests/clients/numba_suite.py $(ARGS); \
 	  else echo "numba-cuda's own tests were not run: they need a real GPU."; fi
+
+# The C++ tests for Linux on Arm, cross-compiled, and run on the simulator under qemu.
+test-arm:
+	scripts/setup build
+	scripts/setup arm
+	scripts/test-arm $(BUILD)-arm
 
 newest-headers:
 	scripts/setup build
@@ -126,4 +132,4 @@ format:
 	.venv/bin/ruff format
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-fuzz $(BUILD)-headers dist
+	rm -rf $(BUILD) $(addprefix $(BUILD)-,address thread fuzz headers arm) dist

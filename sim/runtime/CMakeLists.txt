@@ -28,6 +28,9 @@ cupola_warnings(cupola_sim_keep_ptx)
 target_compile_options(cupola_sim_keep_ptx PRIVATE
   -O2 -fno-sanitize=all -fno-builtin -fno-exceptions -fno-stack-protector -U_FORTIFY_SOURCE)
 target_link_options(cupola_sim_keep_ptx PRIVATE -nostdlib -fno-sanitize=all LINKER:-z,defs)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)  # There, atomics would call into the C library.
+  target_compile_options(cupola_sim_keep_ptx PRIVATE -mno-outline-atomics)
+endif()
 set_target_properties(cupola_sim_keep_ptx PROPERTIES
   PREFIX "" OUTPUT_NAME keep-ptx LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CUPOLA_SIM_FOLDER})
 install(TARGETS cupola_sim_runtime cupola_sim_keep_ptx LIBRARY DESTINATION ${CUPOLA_SIM_FOLDER})

@@ -37,6 +37,15 @@ inline void* driver_library() {
   return library;
 }
 
+inline int driver_version() {
+  int version = 0;
+  reinterpret_cast<int (*)(int*)>(dlsym(driver_library(), "cuDriverGetVersion"))(&version);
+  return version;
+}
+
+#define NEEDS_CUDA(version, reason) \
+  if (driver_version() < (version)) GTEST_SKIP() << "needs a later driver: " << reason
+
 /// A function of the driver that is in use, by its exported name.
 #define DRIVER_FUNCTION(name) CUPOLA_DRIVER_SYMBOL(name)
 #define CUPOLA_DRIVER_SYMBOL(name) \

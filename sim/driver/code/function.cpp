@@ -29,7 +29,7 @@ int built_in_attribute(const ptx::KernelInfo& info, CUfunction_attribute which) 
     case CU_FUNC_ATTRIBUTE_CACHE_MODE_CA:
     case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED:
     case CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE: return 0;
-    case CU_FUNC_ATTRIBUTE_MAX: break;
+    default: break;  // Later releases add more.
   }
   refuse(CUDA_ERROR_INVALID_VALUE, "there is no function attribute {}", static_cast<int>(which));
 }

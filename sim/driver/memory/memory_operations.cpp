@@ -20,6 +20,7 @@ uint64_t word_size(CUstreamBatchMemOpType operation) {
     case CU_STREAM_MEM_OP_WRITE_VALUE_64: return 8;
     case CU_STREAM_MEM_OP_BARRIER:
     case CU_STREAM_MEM_OP_FLUSH_REMOTE_WRITES: return 0;
+    default: break;  // Later releases add more.
   }
   refuse(CUDA_ERROR_INVALID_VALUE, "there is no memory operation {}", static_cast<int>(operation));
 }

@@ -58,7 +58,7 @@ void get_pointer_attribute(void* data, CUpointer_attribute attribute, uint64_t a
     }
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
       return store_attribute(data, memory.pool ? memory.pool->handle : nullptr);
-    case CU_POINTER_ATTRIBUTE_P2P_TOKENS: break;
+    default: break;  // Tokens for peers, and what later releases add.
   }
   refuse(CUDA_ERROR_INVALID_VALUE, "there is no pointer attribute {}", static_cast<int>(attribute));
 }

@@ -34,7 +34,9 @@ class LinkRun {
   LinkRun() = default;
   LinkRun(const LinkRun&) = delete;
   ~LinkRun() {
-    if (handle && !exiting) api_.nvJitLinkDestroy(&handle);
+    // nvJitLink 12.4 can crash in destroying a link that has failed.
+    if (handle && !exiting && (!has_failed_ || api_.version >= 13000))
+      api_.nvJitLinkDestroy(&handle);
   }
 
   void start(const LinkerOptions& options) {
@@ -42,7 +44,8 @@ class LinkRun {
     // nvJitLink ends the process over these, where it refuses other unknown ones.
     if (std::ranges::count_if(options.arch, [](char c) { return c >= '0' && c <= '9'; }) == 1)
       fail<ValueError>("'{}' is no arch: name one such as sm_90", options.arch);
-    const std::vector<std::string> flags = to_flags(options);
+    std::vector<std::string> flags = to_flags(options);
+    if (api_.version < kHasOwnCache) std::erase(flags, "-no-cache");
     check(api_.nvJitLinkCreate(&handle, flags.size(), c_strings(flags).data()), "nvJitLinkCreate");
   }
 
@@ -88,8 +91,9 @@ class LinkRun {
     return bytes(get_size, get).c_str();  // NOLINT(readability-redundant-string-cstr): to the NUL
   }
 
-  void check(nvJitLinkResult status, const char* call) const {
+  void check(nvJitLinkResult status, const char* call) {
     if (status == NVJITLINK_SUCCESS) return;
+    has_failed_ = true;
     const std::string log = error_log();
     throw CompileError(fmt::format("{} did not link: {} failed with {}\n{}{}", name_, call,
                                    name_of(status), log, advice_on_target(log)),
@@ -98,6 +102,7 @@ class LinkRun {
 
   const NvJitLink& api_ = nvjitlink();
   std::string name_;
+  bool has_failed_ = false;
 };
 
 namespace {

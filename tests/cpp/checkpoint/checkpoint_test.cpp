@@ -93,6 +93,7 @@ void lock_with_a_guard() {
 }
 
 TEST(LockGuard, UnlocksUnlessTheProcessWasCheckpointed) {
+  NEEDS_CUDA(12080, "checkpoints");
   EXPECT_IN_FRESH_PROCESS(lock_with_a_guard);
 }
 
@@ -109,7 +110,10 @@ void leave_and_return() {
   EXPECT_EQ(first_int(value, stream), 0x02020202);
 }
 
-TEST(SuspendSelf, PutsOffReleasesAndKeepsData) { EXPECT_IN_FRESH_PROCESS(leave_and_return); }
+TEST(SuspendSelf, PutsOffReleasesAndKeepsData) {
+  NEEDS_CUDA(12080, "checkpoints");
+  EXPECT_IN_FRESH_PROCESS(leave_and_return);
+}
 
 TEST(Suspend, ReportsAProcessThatIsNotThere) {
   EXPECT_REFUSED(checkpoint::Process{0}, ValueError, "positive");

@@ -32,6 +32,7 @@ class Graphs : public DeviceTest {
 };
 
 TEST_F(Graphs, RunEveryKindOfNode) {
+  NEEDS_CUDA(12080, "if-else and switch nodes");
   const GraphDefinition graph{device};
   const GraphDefinition child;
   child.launch(kOneThread, append, value, 2);

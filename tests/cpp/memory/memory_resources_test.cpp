@@ -48,6 +48,7 @@ TEST_F(Resources, ManagedMemoryTakesAdvice) {
   buffer.prefetch(Host{0}, stream);
   EXPECT_THAT(buffer.accessed_by(), testing::UnorderedElementsAre(Location{device}, Location{}));
   EXPECT_EQ(buffer.last_prefetch_location(), Location{Host{0}});
+  NEEDS_CUDA(13000, "discarding");
   EXPECT_REFUSED(ManagedBuffer(Buffer{4, stream}).discard(stream), ValueError, "managed-memory");
 }
 

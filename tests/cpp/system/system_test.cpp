@@ -73,7 +73,7 @@ TEST_F(ScriptedSystem, GivesNothingForWhatTheHardwareLacksAndThrowsForTheRest) {
   EXPECT_EQ(system::Device{0}.power_usage_mw(), std::nullopt);
   EXPECT_EQ(system::Device{1}.power_usage_mw(), 70000);
   EXPECT_REFUSED(system::Device{0}.gpu_temperature(), system::ResetRequiredError,
-                 "nvmlDeviceGetTemperatureV failed with NVML_ERROR_RESET_REQUIRED");
+                 "failed with NVML_ERROR_RESET_REQUIRED");
 }
 
 TEST_F(ScriptedSystem, KeepsALostGpuToItsOwnEntry) {

@@ -39,6 +39,7 @@ def test_any_mix_links_and_runs(stream, caller, callee):
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc to make the inputs")
 @pytest.mark.parametrize("kind", ["fatbin", "object", "library"])
+@pytest.mark.cuda(13, "the wheels of CUDA 12 have no nvcc")
 def test_what_nvcc_makes_can_be_linked(stream, tmp_path, kind):
     (tmp_path / "callee.cu").write_text(CALLEE)
     arch = stream.device.arch
@@ -65,6 +66,7 @@ def test_ptx_source_is_a_program(stream):
     assert run(stream, program.compile("cubin")) == [42]
 
 
+@pytest.mark.cuda(13, "older linkers print it instead")
 def test_an_undefined_symbol_is_in_the_error_and_the_log():
     linker = cc.Linker(unit(CALLER, "ptx"), options={"arch": "sm_90"})
     with pytest.raises(cc.LinkerError, match="twice"):
@@ -107,6 +109,7 @@ def test_floating_point_options_take_effect(name, when_true, when_false):
         assert expected in linker.link("ptx").code
 
 
+@pytest.mark.cuda(13, "older linkers lack some")
 def test_other_options_take_effect(link, monkeypatch):
     monkeypatch.delenv("CUPOLA_EMBED_PTX", raising=False)
     plain, quiet = link("cubin")
@@ -127,6 +130,7 @@ def test_other_options_take_effect(link, monkeypatch):
 
 
 @pytest.mark.parametrize("field", dataclasses.fields(cc.LinkerOptions)[2:], ids=lambda f: f.name)
+@pytest.mark.cuda(13, "older linkers lack some")
 def test_every_option_reaches_the_linker_or_is_refused(link, field):
     def flags(value):
         return cc.LinkerOptions(**{field.name: value}).as_bytes()
@@ -148,6 +152,7 @@ def test_every_option_reaches_the_linker_or_is_refused(link, field):
         assert link("cubin", **{field.name: value})[0].startswith(b"\x7fELF")
 
 
+@pytest.mark.cuda(13, "incremental links")
 def test_an_incremental_link_can_be_finished_later(stream):
     arch = stream.device.arch
     partial = cc.Linker(unit(CALLER, "cubin", arch=arch), options={"incremental": True}).link(

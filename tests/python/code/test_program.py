@@ -56,6 +56,7 @@ def test_errors_and_warnings_reach_the_log():
     assert raised.value.log in logs.getvalue()
 
 
+@pytest.mark.cuda(13, "an older CUB does not compile under NVRTC")
 def test_the_toolkits_headers_need_no_include_path(stream):
     kernel = compile_kernel("""
         #include <cuda_fp16.h>
@@ -113,6 +114,7 @@ def sample_for(field, folder):
 
 
 @pytest.mark.parametrize("field", dataclasses.fields(cc.ProgramOptions), ids=lambda f: f.name)
+@pytest.mark.cuda(13, "older compilers lack some")
 def test_every_option_reaches_nvrtc_or_is_refused(field, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     value = sample_for(field, tmp_path)
@@ -145,6 +147,7 @@ def test_every_option_reaches_nvrtc_or_is_refused(field, tmp_path, monkeypatch):
         flags(1.5)
 
 
+@pytest.mark.cuda(12.8, "precompiled headers")
 def test_a_precompiled_header_is_made_and_used(tmp_path):
     source, path, logs = "#include <cuda_fp16.h>\n" + SOURCE, tmp_path / "half.pch", io.StringIO()
     maker = cc.Program(source, "c++", {"arch": "90", "create_pch": path})
@@ -180,6 +183,7 @@ def test_ptx_too_new_for_the_driver_says_so(device):
 
 
 @pytest.mark.simulator("a GPU does not read a cubin's PTX")
+@pytest.mark.cuda(13, "it edits the version of PTX 9.0")
 def test_ptx_too_new_inside_a_binary_says_so(device):
     cubin = cc.Program('extern "C" __global__ void k() {}', "c++").compile("cubin").code
     later = cubin.replace(b"\0.version 9.", b".version 99.")
@@ -188,6 +192,7 @@ def test_ptx_too_new_inside_a_binary_says_so(device):
 
 
 @pytest.mark.parametrize(("arch", "target"), [("sm_75", "cubin"), ("sm_121", "ptx")])
+@pytest.mark.cuda(12.9, "sm_121")
 def test_code_for_another_gpu_names_both(device, arch, target):
     code = cc.Program(SOURCE, "c++", {"arch": arch}).compile(target)
     with pytest.raises(cc.CUDAError, match=f"built for {arch}, but device 0 is sm_{device.arch}"):

@@ -25,6 +25,7 @@ def test_a_bad_ordinal_is_refused(device, bad, error):
         cc.Device(bad)
 
 
+@pytest.mark.cuda(13, "older drivers lack some")
 def test_every_property_is_the_drivers_attribute_of_that_name(device):
     names = [name for name in dir(device.properties) if not name.startswith("_")]
     assert len(names) == 143
@@ -42,6 +43,7 @@ def test_the_primary_context_is_shared_with_other_libraries(device):
     assert device.context.create_stream().device is device
 
 
+@pytest.mark.cuda(12.5, "cuda.bindings makes contexts by a later call")
 def test_a_stream_of_a_foreign_context_works_in_that_context(device, kernels):
     _, context = driver.cuCtxCreate(None, 0, 0)
     _, handle = driver.cuStreamCreate(0)

@@ -75,6 +75,7 @@ def test_a_device_updatable_node_has_a_handle(graph, kernels):
         ("__block_size__((32, 1, 1), (4, 1, 1))", {"grid": 2, "cluster": 4, "block": 32}, 8),
     ],
 )
+@pytest.mark.cuda(13, "__block_size__")
 def test_clusters_are_counted_once(graph, stream, declared, shape, blocks):
     kernel, count = compile_kernel(COUNT.format(declared)), upload(stream, [0])
     cc.launch(stream, cc.LaunchConfig(**shape), kernel, count)

@@ -35,6 +35,7 @@ def test_captured_nodes_behave_like_built_ones(builder, stream, kernels, value, 
     assert (result(definition), seen) == (7, [1])
 
 
+@pytest.mark.cuda(12.5, "finding a kernel's library")
 def test_another_librarys_calls_are_read_back(builder, kernels, value, result):
     builder.begin_building()
     function = driver.cuKernelGetFunction(kernels["add"].handle)[1]
@@ -70,6 +71,7 @@ def test_split_and_join(builder, kernels, value, result):
     assert len(builder.graph_definition.edges()) == 6
 
 
+@pytest.mark.cuda(12.8, "if-else and switch nodes")
 def test_conditionals_and_children(builder, device, kernels, value, result):
     def capture(into, kernel, *arguments):
         cc.launch(into.begin_building(), ONE, kernels[kernel], value, *arguments)

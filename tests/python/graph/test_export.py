@@ -225,6 +225,7 @@ def test_cupolas_own_kernels_need_no_record_of_code(stream, kernels, tmp_path):
 
 
 @pytest.mark.simulator(reason="the file was exported on the simulated GPU")
+@pytest.mark.cuda(13, "its code is from that compiler")
 def test_a_file_of_version_1_still_runs(data, python):
     assert python(RUN, data.parent / "fuzz/seeds/export/v1.graph") == "1 4 9 16\n"
 

@@ -107,6 +107,7 @@ def test_nesting_has_a_limit(graph):
         graph.serialize()
 
 
+@pytest.mark.cuda(13, "its code is from that compiler")
 def test_what_each_release_stored_still_runs(data, value, result):
     assert result(cg.load(data / "golden/graph-v1.graph"), x=value, a=1) == 31 + 3
     assert (
@@ -114,6 +115,7 @@ def test_what_each_release_stored_still_runs(data, value, result):
     )
 
 
+@pytest.mark.cuda(13, "its code is from that compiler")
 def test_a_file_of_version_2_still_runs(data, value, result):
     """It has a variable, a pitched copy, a launch attribute and a programmatic edge."""
     assert result(cg.load(data / "golden/graph-v2.graph"), x=value) == 100 + 1 + 3
@@ -153,6 +155,7 @@ def test_the_command_line_draws_with_no_gpu(data, tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.cuda(13, "its file has code from that compiler")
 def test_the_command_line_runs_and_profiles(device, data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     stored = data / "golden/graph-v1.graph"

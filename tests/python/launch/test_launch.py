@@ -70,6 +70,7 @@ def test_priority_and_programmatic_launches_run(stream, kernels):
     assert download(stream, value) == [5]
 
 
+@pytest.mark.cuda(12.5, "finding a kernel's library")
 def test_a_kernel_describes_itself(device, kernels):
     saxpy = kernels["saxpy"]
     assert saxpy.signature == "saxpy(float, float const*, float const*, float*, unsigned long)"

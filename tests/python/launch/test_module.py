@@ -243,6 +243,7 @@ def test_compiled_code_is_chosen_by_its_signatures(device, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.cuda(13, "the wheels of CUDA 12 have no nvcc")
 def test_a_file_with_host_code_goes_to_nvcc(device, tmp_path):
     path = tmp_path / "a program, whole.cu"
     path.write_text("""#include <vector>

@@ -128,6 +128,7 @@ def test_batches_take_one_location_or_one_each(device, stream, managed):
     assert download(stream, buffers[3]) != [0]
 
 
+@pytest.mark.cuda(13, "discarding")
 def test_misuse_is_refused_before_anything_moves(device, stream, managed):
     good, plain = managed(), upload(stream, [1])
     wrapped = cc.ManagedBuffer.from_handle(plain.handle, 4, owner=plain)

@@ -92,7 +92,9 @@ def test_the_python_and_the_commands_run(device, tmp_path, start_child, page):
 
 
 @pytest.mark.hardware("PyTorch and CuPy do not run on the simulator")
-@pytest.mark.parametrize(("name", "library"), [("tutorial", "torch"), ("migrating", "cupy")])
+@pytest.mark.parametrize(
+    ("name", "library"), [("tutorial", "torch"), ("pytorch", "torch"), ("migrating", "cupy")]
+)
 def test_the_python_runs_with_other_libraries(device, tmp_path, name, library):
     if not importlib.util.find_spec(library):
         pytest.skip(f"{library} is not installed")

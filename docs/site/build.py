@@ -22,7 +22,7 @@ ROOT = HERE.parent.parent
 SECTIONS = {
     "Start": ["docs/tutorial", "docs/migrating", "docs/building"],
     "Kernels": ["docs/modules", "docs/launching", "docs/code", "docs/tuning"],
-    "Topics": ["docs/memory", "docs/arrays", "docs/graphs", "*"],
+    "Topics": ["docs/memory", "docs/arrays", "docs/graphs", "docs/pytorch", "*"],
     "With no GPU": ["docs/simulator", "docs/simulator-ptx", "docs/testing"],
     "Reference": ["python/index", "cpp", "commands", "docs/performance", "CHANGELOG"],
     "Development": ["CONTRIBUTING", "docs/architecture", "docs/formats"],

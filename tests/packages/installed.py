@@ -28,19 +28,29 @@ def test_it_compiles_and_launches():
     assert y.copy_to(array.array("f", [0] * 3), stream=stream).tolist() == [12, 24, 36]
 
 
+def test_a_batch_goes_to_the_workers():
+    programs = [cc.Program(f"{SOURCE} // {n}", "c++", {"arch": "sm_90"}) for n in range(8)]
+    assert all(code.signatures for code in cc.compile_all(programs))
+    children = " ".join(each.read_text() for each in Path("/proc/self/task").glob("*/children"))
+    assert "cupola-compile" in Path(f"/proc/{children.split()[0]}/comm").read_text()
+
+
 def test_the_command_finds_every_part_inside_the_environment():
     report = json.loads(subprocess.check_output([COMMAND, "sim", COMMAND, "doctor", "--json"]))
     assert report["version"] == cc.__version__ == importlib.metadata.version("cupola")
     assert report["components"]
-    for part in report["components"]:
+    for part in (
+        each for each in report["components"] if each["name"] != "nvcc"
+    ):  # No extra has it.
         assert Path(part["path"]).resolve().is_relative_to(Path(sys.prefix).resolve()), part
 
 
-def test_it_needs_no_library_but_the_compilers_own():
-    allowed = ("libcupola.", "libstdc++.", "libgcc_s.", "libc.", "libm.", "ld-linux")
+def test_it_needs_no_library_but_the_compilers_own_and_two_for_fatbins():
+    allowed = ("libcupola.", "libcuda.", "libstdc++.", "libgcc_s.", "libc.", "libm.", "ld-linux")
+    allowed += ("libzstd", "liblz4")
     package = Path(cc.__file__).parent
     binaries = [*package.rglob("*.so*"), package / "bin/cupola"]
-    assert len(binaries) == 5
+    assert len(binaries) == 7
     lines = subprocess.check_output(["readelf", "--dynamic", *binaries], text=True).splitlines()
     needed = {line.split("[")[1] for line in lines if "(NEEDED)" in line}
     assert [name for name in needed if not name.startswith(allowed)] == []
@@ -52,5 +62,5 @@ def test_it_is_typed():
 
 
 def test_it_stands_in_for_cuda_core_with_no_package_of_nvidias():
-    script = "from cuda.core import Device; print(Device().default_stream.handle)"
+    script = "from cuda.core import Device; print(int(Device().default_stream.handle))"
     assert subprocess.check_output([sys.executable, "-m", "cupola.compat", "-c", script]) == b"1\n"

@@ -75,7 +75,7 @@ sanitize: build
 	for sanitizer in address,undefined thread; do \
 	  folder=$(BUILD)-$${sanitizer%,*} && \
 	  $(CONFIGURE) -B $$folder -DCUPOLA_SANITIZE=$$sanitizer -DCUPOLA_BUILD_CLI=OFF && \
-	  cmake --build $$folder --parallel $(shell nproc) --target cupola_tests cupola_soak && \
+	  cmake --build $$folder --parallel $(shell nproc) --target cupola_tests cupola_soak cupola_sim_nvml && \
 	  export CUPOLA_EMBED_PTX=1 LD_LIBRARY_PATH=$(CURDIR)/$$folder/lib/cupola-sim && \
 	  setarch -R $$folder/bin/cupola_tests --gtest_brief=1 && \
 	  setarch -R $$folder/bin/cupola_soak 10000 || exit; \

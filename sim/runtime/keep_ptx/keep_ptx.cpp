@@ -1,6 +1,7 @@
 // An LD_AUDIT library that adds -lineinfo to other programs' calls of NVRTC and nvJitLink, so that
 // their cubins keep the PTX that the simulator runs. LD_PRELOAD would not do, since most programs
-// find those functions with dlsym.
+// find those functions with dlsym. It also steers programs from NVIDIA's runtime to the
+// simulator's.
 
 #include <link.h>
 
@@ -20,6 +21,14 @@ const char* after(const char* text, const char* prefix) {
 
 bool is_exactly(const char* text, const char* other) {
   return after(text, other) != nullptr && after(other, text) != nullptr;
+}
+
+const char* file_name_of(const char* path) {
+  const char* name = path;
+  for (; *path != '\0'; ++path) {
+    if (*path == '/') name = path + 1;
+  }
+  return name;
 }
 
 bool keeps_ptx(const char* option) {
@@ -58,11 +67,16 @@ extern "C" {
 
 unsigned la_version(unsigned version) { return version < LAV_CURRENT ? version : LAV_CURRENT; }
 
+// Wheels such as PyTorch's name their own runtime, by a path or an RPATH, and both would come
+// before LD_LIBRARY_PATH.
+char* la_objsearch(const char* path, uintptr_t* /*cookie*/, unsigned step) {
+  const char* name = file_name_of(path);
+  if (!is_exactly(name, "libcudart.so.13")) return const_cast<char*>(path);
+  return const_cast<char*>(step == LA_SER_ORIG ? name : step == LA_SER_RUNPATH ? nullptr : path);
+}
+
 unsigned la_objopen(link_map* map, Lmid_t /*space*/, uintptr_t* cookie) {
-  const char* name = map->l_name;
-  for (const char* each = name; *each != '\0'; ++each) {
-    if (*each == '/') name = each + 1;
-  }
+  const char* name = file_name_of(map->l_name);
   const bool is_compiler =
       after(name, "libnvrtc") != nullptr || after(name, "libnvJitLink") != nullptr;
   *cookie = is_compiler ? kCompiler : after(name, "libcupola.") != nullptr ? kCupola : kProgram;

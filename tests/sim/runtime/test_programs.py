@@ -65,6 +65,12 @@ def test_ways_to_build(tmp_path, flags):
     assert run_small(tmp_path, flags).stdout == "42"
 
 
+def test_a_program_that_names_nvidias_runtime_in_its_rpath(tmp_path):
+    libraries = Path(NVCC).resolve().parents[1] / "lib64"
+    flags = "--cudart=shared", f"-Xlinker=--disable-new-dtags,-rpath,{libraries}"
+    assert run_small(tmp_path, *flags).stdout == "42"
+
+
 @pytest.mark.simulator(reason="a GPU runs it")
 def test_a_static_runtime_gets_one_line_with_the_cure(tmp_path):
     (line,) = run_small(tmp_path, NVCC_APPEND_FLAGS="").stderr.splitlines()

@@ -1,5 +1,4 @@
 #include <iterator>
-#include <optional>
 
 #include "runtime/copies.hpp"
 
@@ -9,19 +8,6 @@ extern "C" CUresult cuMemsetD2D8_v2_ptds(CUdeviceptr to, size_t pitch, unsigned 
 
 namespace cupola::sim::runtime {
 namespace {
-
-/// Without a stream, the call is one of the synchronous ones.
-using MaybeStream = std::optional<cudaStream_t>;
-
-/// `describe` may fail.
-cudaError_t run_copy(const auto& describe, MaybeStream stream = {}) {
-  return call([&] {
-    const CUDA_MEMCPY3D copy = native_copy(describe());
-    if (copy.WidthInBytes == 0 || copy.Height == 0 || copy.Depth == 0) return;
-    if (stream) return check(cuMemcpy3DAsync(&copy, native(*stream)));
-    check(null_stream_is_per_thread ? cuMemcpy3D_v2_ptds(&copy) : cuMemcpy3D(&copy));
-  });
-}
 
 cudaMemcpy3DParms pitched_copy(void* to, size_t to_pitch, const void* from, size_t from_pitch,
                                size_t width, size_t height, cudaMemcpyKind kind) {
@@ -61,30 +47,44 @@ cudaError_t allocate(void** pointer, size_t size, const auto& from_driver) {
 
 CUDA_MEMCPY3D native_copy(const cudaMemcpy3DParms& copy) {
   require(static_cast<unsigned>(copy.kind) <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
-  require(copy.srcArray == nullptr && copy.dstArray == nullptr, cudaErrorNotSupported);
+  // Where an array takes part, its place and the width count elements.
+  const auto unit = [](cudaArray_t array) { return array != nullptr ? element_size(array) : 1; };
   // A side that is said to be on the device must be; one that is said to be on the host may be
   // anywhere.
-  const auto type = [&](cudaMemcpyKind with_host) {
+  const auto type = [&](cudaArray_t array, cudaMemcpyKind with_host) {
+    if (array != nullptr) return CU_MEMORYTYPE_ARRAY;
     return copy.kind == with_host || copy.kind == cudaMemcpyDeviceToDevice ? CU_MEMORYTYPE_DEVICE
                                                                            : CU_MEMORYTYPE_UNIFIED;
   };
-  return {.srcXInBytes = copy.srcPos.x,
+  return {.srcXInBytes = copy.srcPos.x * unit(copy.srcArray),
           .srcY = copy.srcPos.y,
           .srcZ = copy.srcPos.z,
-          .srcMemoryType = type(cudaMemcpyDeviceToHost),
+          .srcMemoryType = type(copy.srcArray, cudaMemcpyDeviceToHost),
           .srcDevice = address_of(copy.srcPtr.ptr),
+          .srcArray = as<CUarray>(copy.srcArray),
           .srcPitch = copy.srcPtr.pitch,
           .srcHeight = copy.srcPtr.ysize,
-          .dstXInBytes = copy.dstPos.x,
+          .dstXInBytes = copy.dstPos.x * unit(copy.dstArray),
           .dstY = copy.dstPos.y,
           .dstZ = copy.dstPos.z,
-          .dstMemoryType = type(cudaMemcpyHostToDevice),
+          .dstMemoryType = type(copy.dstArray, cudaMemcpyHostToDevice),
           .dstDevice = address_of(copy.dstPtr.ptr),
+          .dstArray = as<CUarray>(copy.dstArray),
           .dstPitch = copy.dstPtr.pitch,
           .dstHeight = copy.dstPtr.ysize,
-          .WidthInBytes = copy.extent.width,
+          .WidthInBytes =
+              copy.extent.width * unit(copy.srcArray != nullptr ? copy.srcArray : copy.dstArray),
           .Height = copy.extent.height,
           .Depth = copy.extent.depth};
+}
+
+cudaError_t run_copy(const std::function<cudaMemcpy3DParms()>& describe, MaybeStream stream) {
+  return call([&] {
+    const CUDA_MEMCPY3D copy = native_copy(describe());
+    if (copy.WidthInBytes == 0 || copy.Height == 0 || copy.Depth == 0) return;
+    if (stream) return check(cuMemcpy3DAsync(&copy, native(*stream)));
+    check(null_stream_is_per_thread ? cuMemcpy3D_v2_ptds(&copy) : cuMemcpy3D(&copy));
+  });
 }
 
 cudaMemcpy3DParms linear_copy(void* to, const void* from, size_t size, cudaMemcpyKind kind) {
@@ -170,11 +170,6 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* result, const void* 
     if (facts.type == cudaMemoryTypeUnregistered)
       facts = {.device = cudaInvalidDeviceId, .hostPointer = const_cast<void*>(pointer)};
   });
-}
-
-cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w,
-                                            cudaChannelFormatKind kind) {
-  return {x, y, z, w, kind};
 }
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind kind) {

@@ -43,7 +43,6 @@ def run_small(folder, *flags, **settings):
     return run(folder / "small")
 
 
-@pytest.mark.skipif(not (HERE / "answers.txt").exists(), reason="none have been recorded yet")
 def test_answers_match_nvidias_runtime(tmp_path):
     run(NVCC, "-arch=sm_90", HERE / "questions.cu", "-o", tmp_path / "questions")
     answers = run(tmp_path / "questions").stdout
@@ -55,6 +54,11 @@ def test_a_cmake_project_with_thrust_cub_and_separate_compilation(tmp_path):
     run("cmake", "-S", HERE / "project", "-B", tmp_path, CUDACXX=NVCC, CUDAARCHS="90")
     run("cmake", "--build", tmp_path)
     assert run(tmp_path / "ordinary").stdout == "24384 165 cudaSuccess\n"
+
+
+def test_textures_and_surfaces(tmp_path):
+    run(NVCC, "-arch=sm_90", HERE / "textures.cu", "-o", tmp_path / "textures")
+    assert run(tmp_path / "textures").stdout == "4.5 0.2 5 -1 5 cudaSuccess"
 
 
 @pytest.mark.parametrize(

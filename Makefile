@@ -74,8 +74,8 @@ newest-headers:
 sanitize: build
 	for sanitizer in address,undefined thread; do \
 	  folder=$(BUILD)-$${sanitizer%,*} && \
-	  $(CONFIGURE) -B $$folder -DCUPOLA_SANITIZE=$$sanitizer -DCUPOLA_BUILD_CLI=OFF && \
-	  cmake --build $$folder --parallel $(shell nproc) --target cupola_tests cupola_soak cupola_sim_nvml && \
+	  $(CONFIGURE) -B $$folder -DCUPOLA_SANITIZE=$$sanitizer -DCUPOLA_BUILD_CLI=ON && \
+	  cmake --build $$folder --parallel $(shell nproc) --target cupola_tests cupola_soak && \
 	  export CUPOLA_EMBED_PTX=1 LD_LIBRARY_PATH=$(CURDIR)/$$folder/lib/cupola-sim && \
 	  setarch -R $$folder/bin/cupola_tests --gtest_brief=1 && \
 	  setarch -R $$folder/bin/cupola_soak 10000 || exit; \
@@ -88,7 +88,7 @@ sanitize-python: build
 	for sanitizer in address,undefined thread; do \
 	  folder=$(BUILD)-$${sanitizer%,*} && \
 	  $(CONFIGURE) -B $$folder -DCUPOLA_SANITIZE=$$sanitizer -DCUPOLA_BUILD_PYTHON=ON && \
-	  cmake --build $$folder --parallel $(shell nproc) --target _core cupola_sim_driver cupola_sim_keep_ptx cupola_sim_nvml && \
+	  cmake --build $$folder --parallel $(shell nproc) --target product && \
 	  scripts/sanitized-pytest $$folder || exit; \
 	done
 

@@ -7,9 +7,9 @@ target_include_directories(cupola_tests PRIVATE cpp ${PROJECT_SOURCE_DIR}/sim ${
 target_compile_definitions(cupola_tests PRIVATE CUPOLA_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_link_libraries(cupola_tests PRIVATE
   cupola cupola_cuda_headers GTest::gmock GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
-foreach(library cupola_sim_driver cupola_sim_keep_ptx cupola_sim_nvml)
-  if(TARGET ${library})
-    add_dependencies(cupola_tests ${library})
+foreach(part cupola_cli cupola_compile_worker cupola_sim_driver cupola_sim_keep_ptx cupola_sim_nvml)
+  if(TARGET ${part})
+    add_dependencies(cupola_tests ${part})
   endif()
 endforeach()
 # One process for all: starting a real driver takes longer than most tests do.

@@ -42,6 +42,21 @@ def holding(resource: cc.DeviceMemoryResource | cc.ParkableMemoryResource) -> It
             raise RuntimeError("the data did not come back")
 
 
+def time_the_bus(mib: float) -> float:
+    """The seconds of plain copies of that much, to pinned memory and back."""
+    size, stream = int(mib * 2**20) // PIECES, cc.Device(0).create_stream()
+    there = cc.Device(0).allocate(size, stream=stream)
+    here = cc.LegacyPinnedMemoryResource().allocate(size)
+    there.fill(0, stream=stream)
+    stream.sync()
+
+    def copy() -> None:
+        there.copy_to(here, stream=stream)
+        there.copy_from(here, stream=stream)
+
+    return seconds(*[copy] * PIECES, stream.sync)
+
+
 def park_in_child() -> None:
     resource = cc.ParkableMemoryResource(0)
     with holding(resource) as mib:
@@ -93,10 +108,21 @@ def rows(build: Path) -> list[Row]:
         )
 
     host, parked = figures["host"], figures["parked"]
+    park, bus = figures["park"], time_the_bus(parked)
     return [
         faster("`suspend_self` and `resume_self`, 8 GiB", "again", 5),
         faster("The same on first use", "first", 3),
-        faster("`park` and `unpark`, 8 GiB", "park", 20),
+        Row(
+            "`park` and `unpark`, 8 GiB",
+            "s",
+            park,
+            "of the bus's rate",
+            bus / park,
+            0.9,
+            bus,
+            {"driver": driver},
+            True,
+        ),
         Row(
             "Host memory while parked",
             "MiB",

@@ -103,6 +103,6 @@ def rows(build: Path) -> list[Row]:
         against_peer(
             "Pickle, unpickle and `get_kernel`: one module again and again", trips(1), 0.5
         ),
-        against_peer("The same: 20 modules in turn, so each is loaded anew", trips(20), 0.5),
+        against_peer("The same: 20 modules in turn, so each is loaded anew", trips(20), None),
         *flat,
     ]

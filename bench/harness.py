@@ -65,7 +65,9 @@ def race(
     return {name: statistics.median(times[1:]) for name, times in samples.items()}
 
 
-def against_limit(work: str, times: dict[str, float], target: float, name: str = "C++") -> Row:
+def against_limit(
+    work: str, times: dict[str, float], target: float | None, name: str = "C++"
+) -> Row:
     """A row for `times[name]` over `times["raw"]`."""
     ratio = times[name] / times["raw"]
     return Row(work, "us", times[name], "of the limit", ratio, target, times["raw"])

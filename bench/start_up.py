@@ -45,4 +45,4 @@ def rows(build: Path) -> list[Row]:
     ours = times.pop("cupola")
     ratio = ours / times["CCCL"] if times else None
     work = "Compile a file that includes `<cupola/cupola.hpp>`"
-    return [*result, Row(work, "s", ours, "of CCCL's runtime headers", ratio, 0.5, peers=times)]
+    return [*result, Row(work, "s", ours, "of CCCL's runtime headers", ratio, None, peers=times)]

@@ -68,3 +68,8 @@ if(NOT SKBUILD)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/cupolaConfigVersion.cmake DESTINATION lib/cmake/cupola)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ DESTINATION include)
 endif()
+
+# Asio has fences, which g++ warns that ThreadSanitizer does not follow.
+if(CUPOLA_SANITIZE STREQUAL thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_property(SOURCE system/metrics_server.cpp APPEND PROPERTY COMPILE_OPTIONS -Wno-tsan)
+endif()

@@ -29,13 +29,17 @@ ContextPtr find_context(CUcontext handle) {
   return context;
 }
 
-/// A primary context keeps its handle, and may be made current, while it is inactive.
-void check_can_be_current(CUcontext handle) {
+/// A primary context keeps its handle and its device, and may be made current, while it is
+/// inactive.
+CUdevice device_of_context(CUcontext handle) {
+  auto* const named = handle != nullptr ? handle : current_handle();
   for (int ordinal = 0; ordinal < device_count(); ++ordinal) {
-    if (get_device(ordinal).primary_context == handle) return;
+    if (named != nullptr && get_device(ordinal).primary_context == named) return ordinal;
   }
-  find_context(handle);
+  return find_context(handle)->device->ordinal;
 }
+
+void check_can_be_current(CUcontext handle) { device_of_context(handle); }
 
 void check_context_flags(unsigned flags) {
   require_flags(flags, CU_CTX_FLAGS_MASK);
@@ -230,11 +234,11 @@ CUresult cuCtxGetCurrent(CUcontext* handle) {
 }
 
 CUresult cuCtxGetDevice(CUdevice* device) {
-  return call(__func__, [&] { deref(device) = find_context(nullptr)->device->ordinal; });
+  return call(__func__, [&] { deref(device) = device_of_context(nullptr); });
 }
 
 CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext handle) {
-  return call(__func__, [&] { deref(device) = find_context(handle)->device->ordinal; });
+  return call(__func__, [&] { deref(device) = device_of_context(handle); });
 }
 
 CUresult cuCtxGetId(CUcontext handle, unsigned long long* id) {

@@ -1,5 +1,6 @@
 // The many spellings of a copy and of a fill, and which of them block the caller.
 
+#include <bit>
 #include <optional>
 
 #include "driver/core/settings.hpp"
@@ -104,6 +105,12 @@ CUresult fill_rows(const char* function, CUdeviceptr address, size_t pitch, Elem
   });
 }
 
+/// The two structs differ only in the contexts, which the addresses already tell.
+CUDA_MEMCPY3D without_contexts(CUDA_MEMCPY3D_PEER params) {
+  params.srcContext = params.dstContext = nullptr;
+  return std::bit_cast<CUDA_MEMCPY3D>(params);
+}
+
 }  // namespace
 
 extern "C" {
@@ -193,6 +200,14 @@ CUresult cuMemcpy3D_v2(const CUDA_MEMCPY3D* params) {
 
 CUresult cuMemcpy3DAsync_v2(const CUDA_MEMCPY3D* params, CUstream stream) {
   return call(__func__, [&] { submit_copy(deref(params), stream); });
+}
+
+CUresult cuMemcpy3DPeer(const CUDA_MEMCPY3D_PEER* params) {
+  return call(__func__, [&] { submit_copy(without_contexts(deref(params)), {}); });
+}
+
+CUresult cuMemcpy3DPeerAsync(const CUDA_MEMCPY3D_PEER* params, CUstream stream) {
+  return call(__func__, [&] { submit_copy(without_contexts(deref(params)), stream); });
 }
 
 CUresult cuMemsetD8_v2(CUdeviceptr address, unsigned char value, size_t count) {

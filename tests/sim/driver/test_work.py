@@ -40,3 +40,12 @@ def test_a_captured_graph_runs_later_and_can_be_changed(program):
         cu.cuGraphExecKernelNodeSetParams(executable, second, kernel_params(append, word, 9))
         print(result_of(executable, word))
     """) == ["0 123", "93"]
+
+
+def test_a_released_primary_context_still_names_its_device(program):
+    assert program("""
+        cu.cuInit(0)
+        cu.cuCtxSetCurrent(cu.cuDevicePrimaryCtxRetain(0))
+        cu.cuDevicePrimaryCtxRelease(0)
+        print(int(cu.cuCtxGetDevice()))
+    """) == ["0"]

@@ -38,11 +38,11 @@ def test_a_batch_goes_to_the_workers():
 def test_the_command_finds_every_part_inside_the_environment():
     report = json.loads(subprocess.check_output([COMMAND, "sim", COMMAND, "doctor", "--json"]))
     assert report["version"] == cc.__version__ == importlib.metadata.version("cupola")
-    assert report["components"]
-    for part in (
-        each for each in report["components"] if each["name"] != "nvcc"
-    ):  # No extra has it.
-        assert Path(part["path"]).resolve().is_relative_to(Path(sys.prefix).resolve()), part
+    paths = {part["name"]: part["path"] for part in report["components"]}
+    del paths["nvcc"], paths["PCH"]  # No extra has the first, and the second is a cache.
+    assert paths
+    for path in paths.values():
+        assert Path(path).resolve().is_relative_to(Path(sys.prefix).resolve())
 
 
 def test_it_needs_no_library_but_the_compilers_own_and_two_for_fatbins():

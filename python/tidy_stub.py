@@ -76,12 +76,20 @@ def can_be_subclassed(runtime: type) -> bool:
     return True
 
 
+def adds_fields(runtime: type) -> bool:
+    base, size = runtime.__base__, runtime.__basicsize__
+    # Before Python 3.12, a last field for weak references does not count.
+    if sys.version_info < (3, 12) and not base.__weakrefoffset__:
+        size -= 8 * (runtime.__weakrefoffset__ + 8 == size)
+    return size != base.__basicsize__
+
+
 def describe_layout(node: ast.ClassDef, runtime: type) -> None:
     """Says what nanobind's classes are, beyond their members."""
     if not can_be_subclassed(runtime):
         if not any(ast.unparse(each).endswith("final") for each in node.decorator_list):
             node.decorator_list.append(expression("typing.final"))
-    elif runtime.__basicsize__ != runtime.__base__.__basicsize__:
+    elif adds_fields(runtime):
         node.decorator_list.append(expression("typing_extensions.disjoint_base"))
     if type(runtime.__base__) is type:
         node.keywords.append(ast.keyword("metaclass", expression("_NativeType")))

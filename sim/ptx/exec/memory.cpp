@@ -107,14 +107,15 @@ std::byte* Accessor::range(unsigned lane, uint64_t address, uint64_t bytes) {
                                                  : region_.starts + size_ - 1;
   const uint64_t room = size - (address - region_.begin);
   if (bytes <= room) return first;
-  resolve(lane, address + room / size_ * size_);
+  resolve(lane, address + room / size_ * size_, region_);
   throw Trap{Fault::Kind::kIllegalAddress, lane,
              fmt::format("{} bytes from {:#x} run past the end of their memory", bytes, address),
              address};
 }
 
 void Accessor::locate(Mask lanes, Addresses addresses, Reach& reach) const {
-  const Region& region = reach.region = resolve(first_lane(lanes), addresses[first_lane(lanes)]);
+  resolve(first_lane(lanes), addresses[first_lane(lanes)], reach.region);
+  const Region& region = reach.region;
   // Checks the whole warp without a branch. An offset outside the region sets the top bit.
   const uint64_t begin = region.begin;
   const uint64_t last = region.starts - 1;
@@ -141,7 +142,7 @@ void Accessor::locate(Mask lanes, Addresses addresses, Reach& reach) const {
   reach.is_contiguous = reach.lanes == kAllLanes && apart == 0 && region.lane_stride == 0;
 }
 
-Region Accessor::resolve(unsigned lane, uint64_t address) const {
+void Accessor::resolve(unsigned lane, uint64_t address, Region& region) const {
   Warp& warp = warp_;
   const Access access = access_;
   const unsigned size = size_;
@@ -172,13 +173,13 @@ Region Accessor::resolve(unsigned lane, uint64_t address) const {
   if (access != Access::kRead && !extent.writable) {
     throw trap(Fault::Kind::kIllegalAddress, "read-only memory allows no");
   }
-  return {extent.begin + window,
-          extent.size - needed + 1,
-          extent.host,
-          extent.lane_stride,
-          space,
-          extent.block,
-          extent.mapping};
+  region = {extent.begin + window,
+            extent.size - needed + 1,
+            extent.host,
+            extent.lane_stride,
+            space,
+            extent.block,
+            extent.mapping};
 }
 
 }  // namespace cupola::sim::ptx

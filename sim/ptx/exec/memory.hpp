@@ -99,7 +99,7 @@ class Accessor {
 
   std::byte* at(unsigned lane, uint64_t address) {
     if (address - region_.begin >= region_.starts || (address & (size_ - 1)) != 0) [[unlikely]] {
-      region_ = resolve(lane, address);
+      resolve(lane, address, region_);
     }
     return region_.host + lane * region_.lane_stride + (address - region_.begin);
   }
@@ -114,7 +114,8 @@ class Accessor {
   const Region& region() const { return region_; }
 
  private:
-  Region resolve(unsigned lane, uint64_t address) const;
+  /// Fills `region` in place: copying a result that was just written stalls the processor.
+  void resolve(unsigned lane, uint64_t address, Region& region) const;
 
   Warp& warp_;
   Space space_;

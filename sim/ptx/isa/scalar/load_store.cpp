@@ -1,4 +1,5 @@
 #include <atomic>
+#include <cstring>
 #include <mutex>
 
 #include "ptx/check/checks.hpp"
@@ -54,11 +55,14 @@ template <class T, unsigned Count>
 /// For a kernel's parameter, where all lanes read one place.
 template <class T>
 void load_uniform(Warp& warp, const Instruction& instruction) {
-  const unsigned lane = first_lane(warp.active());
-  Accessor memory{warp, instruction.modes.space, Access::kRead, sizeof(T)};
-  std::byte* data =
-      memory.at(lane, Addresses{warp.source(instruction.operands[1]), instruction}[lane]);
-  broadcast(warp, instruction.operands[0], to_bits(element_at<T>(data, 0).load()));
+  const auto& parameters = warp.block().grid().parameters;
+  const uint64_t offset = instruction.immediate;
+  if (offset % sizeof(T) != 0 || offset + sizeof(T) > parameters.size()) [[unlikely]] {
+    return load_elements<T, 1>(warp, instruction);  // It reports the fault.
+  }
+  T value;
+  std::memcpy(&value, parameters.data() + offset, sizeof value);
+  broadcast(warp, instruction.operands[0], to_bits(value));
 }
 
 void full_fence(Warp& warp, const Instruction&) {

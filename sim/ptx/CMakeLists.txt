@@ -6,7 +6,7 @@ target_link_libraries(cupola_sim_ptx PRIVATE cupola_compression cupola_fmt Threa
 # Each PTX instruction rounds once, so the host must not fuse what the kernel keeps apart.
 target_compile_options(cupola_sim_ptx PRIVATE -ffp-contract=off -fno-math-errno)
 # At -O2, g++ leaves most loops over the lanes of a warp unvectorized.
-target_compile_options(cupola_sim_ptx PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+target_compile_options(cupola_sim_ptx PRIVATE -ftree-vectorize)
 set_target_properties(cupola_sim_ptx PROPERTIES CXX_VISIBILITY_PRESET hidden)
 cupola_warnings(cupola_sim_ptx)
 

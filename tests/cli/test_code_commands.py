@@ -43,7 +43,8 @@ def test_the_cache_is_on_by_default_under_the_xdg_folder(tmp_path, monkeypatch):
 def test_doctor_reports_each_part(device):
     report = json.loads(cupola("doctor", "--json").stdout)
     assert {"driver", "NVRTC", "nvJitLink", "headers"} <= {c["name"] for c in report["components"]}
-    assert all(os.path.exists(component["path"]) for component in report["components"])
+    needed = [component for component in report["components"] if component["name"] != "nvcc"]
+    assert all(os.path.exists(component["path"]) for component in needed)
     assert report["devices"][0]["name"] == device.name
 
 

@@ -149,6 +149,12 @@ def is_listed(expression, theirs, ours):
     )
 
 
+def are_addresses(expression, *answers):
+    """Where Python is not position-independent, its heap lies too low to be told by size."""
+    is_handle = re.search(r"\.handle\b(\)\[1\])?$", expression)
+    return is_handle and all(re.fullmatch(r"a large int|\d{7,}", answer) for answer in answers)
+
+
 @pytest.mark.simulator(
     "wrong arguments may spoil a GPU's context, and some calls use managed memory"
 )
@@ -163,6 +169,6 @@ def test_both_libraries_answer_alike(monkeypatch):
     differences = [
         row
         for row in zip(lines, theirs, ours, strict=True)
-        if row[1] != row[2] and not is_listed(*row)
+        if row[1] != row[2] and not is_listed(*row) and not are_addresses(*row)
     ]
     assert not differences, "\n".join(" | ".join(row) for row in differences)

@@ -43,8 +43,9 @@ def test_the_cache_is_on_by_default_under_the_xdg_folder(tmp_path, monkeypatch):
 def test_doctor_reports_each_part(device):
     report = json.loads(cupola("doctor", "--json").stdout)
     assert {"driver", "NVRTC", "nvJitLink", "headers"} <= {c["name"] for c in report["components"]}
-    needed = [component for component in report["components"] if component["name"] != "nvcc"]
-    assert all(os.path.exists(component["path"]) for component in needed)
+    for part in report["components"]:
+        may_be_missing = part["name"] in ("nvcc", "PCH")  # The second is a cache's folder.
+        assert may_be_missing or os.path.exists(part["path"]), part
     assert report["devices"][0]["name"] == device.name
 
 

@@ -82,6 +82,8 @@ struct KernelState {
 
 /// Reads what `known` lacks from the driver.
 std::unique_ptr<KernelState> make_kernel_state(CUkernel handle, Signature known);
+/// Whether the driver takes arguments of the sizes that the signature gives. This loads the kernel.
+bool driver_agrees_on_sizes(const KernelState& kernel);
 
 /// The kernel of a node that Cupola did not make.
 Kernel kernel_of_node(CUkernel handle, CUfunction function);

@@ -100,6 +100,14 @@ std::unique_ptr<KernelState> make_kernel_state(CUkernel handle, Signature known)
   return state;
 }
 
+bool driver_agrees_on_sizes(const KernelState& kernel) {
+  const RelaxedCapture relaxed;
+  const ContextScope scope{*any_context()};
+  return std::ranges::equal(
+      parameters_known_to_driver(scope.cuda.cuKernelGetParamInfo, kernel.handle),
+      kernel.signature.parameters, {}, &Parameter::size, &Parameter::size);
+}
+
 CUfunction KernelState::prepare(const ContextState& context, std::size_t shmem_size) {
   const RelaxedCapture relaxed;
   const ContextScope scope{context};

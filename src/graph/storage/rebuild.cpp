@@ -73,6 +73,9 @@ class Rebuilder final : Fields {
     for (const ModelKernel& kernel : model_.kernels) {
       kernels_.push_back(kernel.live ? *kernel.live
                                      : model_.modules[kernel.module].kernel(kernel.symbol));
+      // Otherwise the driver would read past the stored arguments.
+      if (!kernel.live && !driver_agrees_on_sizes(state_of(kernels_.back())))
+        refuse_model("a kernel's stored signature is not that of its code");
     }
     regions_ = restore_data(model_, device_);
     graphs_.push_back(&state_of(root_));

@@ -56,9 +56,10 @@ namespace {
 }
 
 /// For a launch that is captured, or whose operands have to be looked up or ordered.
-[[gnu::noinline]] void launch_with_care(const Stream& stream, const LaunchConfig& config,
-                                        const Kernel& kernel, Arguments arguments,
-                                        const PackedArguments& packed, const StreamScope& on) {
+[[gnu::noinline, gnu::hot]] void launch_with_care(const Stream& stream, const LaunchConfig& config,
+                                                  const Kernel& kernel, Arguments arguments,
+                                                  const PackedArguments& packed,
+                                                  const StreamScope& on) {
   if (packed.input) require_own_capture(on, packed.input->name);
   for (std::size_t i = 0; i < arguments.list.size(); ++i) {
     const ResourceState* resource = resource_in(arguments.list[i]);

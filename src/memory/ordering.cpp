@@ -59,11 +59,13 @@ void Ordering::keep(Buffer buffer) {
   if (!is_captured()) to_mark_.push_back(&state_of(kept_.emplace_back(std::move(buffer))));
 }
 
-void Ordering::add(const Producer& given, bool is_waited_for) {
+CUevent Ordering::own_event() { return event_ ? *event_ : event_.emplace(*on_.context); }
+
+[[gnu::hot]] void Ordering::add(const Producer& given, bool is_waited_for) {
   if (!on_.state.orders_arrays.load(std::memory_order_relaxed)) return;
   Producer producer = given;
   if (producer.device < 0) producer.device = on_.context->device;
-  const auto known = std::ranges::find_if(others_, [&](const OtherStream& other) {
+  auto* const known = std::ranges::find_if(others_, [&](const OtherStream& other) {
     return other.producer.device == producer.device &&
            (producer.stream ? other.producer.stream == producer.stream
                             : other.producer.query == producer.query);
@@ -85,7 +87,7 @@ void Ordering::add(const Producer& given, bool is_waited_for) {
 }
 
 /// False where that would tie a capture to work outside it.
-bool Ordering::wait_for(const OtherStream& other) {
+[[gnu::hot]] bool Ordering::wait_for(const OtherStream& other) {
   const Driver& cuda = on_.cuda;
   CUstream stream = other.producer.stream;
   if (stream == kAnyStream) {
@@ -110,7 +112,8 @@ bool Ordering::wait_for(const OtherStream& other) {
   if (asked == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return false;
   cuda.cuStreamIsCapturing.check(asked);
   if (status == CU_STREAM_CAPTURE_STATUS_NONE && is_captured()) return false;
-  const ScratchEvent event{*other.context};
+  std::optional<ScratchEvent> theirs;
+  CUevent event = other.context == on_.context ? own_event() : theirs.emplace(*other.context);
   cuda.cuEventRecord(event, stream);
   scope.reset();
   cuda.cuStreamWaitEvent(on_.handle, event, 0);
@@ -121,7 +124,7 @@ bool Ordering::wait_for(const OtherStream& other) {
   return true;
 }
 
-void Ordering::hold_up(const OtherStream& other, CUevent end) const {
+[[gnu::hot]] void Ordering::hold_up(const OtherStream& other, CUevent end) const {
   if (other.producer.stream != kAnyStream) {
     std::optional<ContextScope> scope;
     if (other.context != on_.context || is_default_handle(other.producer.stream))
@@ -135,15 +138,16 @@ void Ordering::hold_up(const OtherStream& other, CUevent end) const {
   }
 }
 
-void Ordering::finish_unsettled() {
+[[gnu::hot]] void Ordering::finish_unsettled() {
   const bool was_captured = is_captured_.value_or(false);
   try {
-    std::optional<ScratchEvent> end;
+    CUevent end = nullptr;
     for (const OtherStream& other : others_) {
       if (!other.context) continue;
-      if (!end) on_.cuda.cuEventRecord(end.emplace(*on_.context), on_.handle);
-      hold_up(other, *end);
+      if (!end) on_.cuda.cuEventRecord(end = own_event(), on_.handle);
+      hold_up(other, end);
     }
+    event_.reset();  // Marking a buffer can use it again.
     if (was_captured) return;
     for (BufferState* root : to_mark_) root->users().add_event(stream_, on_);
   } catch (const Error& error) {

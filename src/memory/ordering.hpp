@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include <cupola/core/small_vector.hpp>
+
 #include "device/stream_state.hpp"
 #include "memory/buffer_state.hpp"
 
@@ -41,10 +43,11 @@ class Ordering {
     Producer producer;
     /// Null if it needs no ordering.
     ContextPointer context;
-    bool is_waited_for;
+    bool is_waited_for = false;
   };
 
   void add_unsettled(BufferState& root);
+  CUevent own_event();
   bool wait_for(const OtherStream& other);
   void hold_up(const OtherStream& other, CUevent end) const;
   void finish_unsettled();
@@ -52,7 +55,9 @@ class Ordering {
   const Stream& stream_;
   const StreamScope& on_;
   std::optional<bool> is_captured_;
-  std::vector<OtherStream> others_;
+  /// A wait takes the event as it is then, so one serves every step in this context.
+  std::optional<ScratchEvent> event_;
+  SmallVector<OtherStream, 1> others_;
   std::vector<BufferState*> to_mark_;
   std::vector<Buffer> kept_;
 };

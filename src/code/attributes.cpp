@@ -7,7 +7,6 @@ namespace cupola::detail {
 
 std::string_view first_different_attribute(const LaunchConfig& a, const LaunchConfig& b) {
   std::string_view name;
-  if (!has_attributes(a) && !has_attributes(b)) return name;
   for_each_attribute(
       [&](const LaunchAttribute& attribute, const auto& first, const auto& second) {
         if (name.empty() && first != second) name = attribute.name;

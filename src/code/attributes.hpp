@@ -50,6 +50,10 @@ constexpr std::size_t kLaunchAttributeCount = std::size({
 /// The name of the first attribute in which two configs differ, or an empty one.
 std::string_view first_different_attribute(const LaunchConfig& a, const LaunchConfig& b);
 
+inline bool have_same_attributes(const LaunchConfig& a, const LaunchConfig& b) {
+  return !(has_attributes(a) || has_attributes(b)) || first_different_attribute(a, b).empty();
+}
+
 CUlaunchAttributeValue to_native(const Dim3& size);
 CUlaunchAttributeValue to_native(const MemSyncDomainMap& map);
 CUlaunchAttributeValue to_native(const AccessPolicyWindow& window);

@@ -34,6 +34,10 @@ struct Access {
   static Object assemble(Values&&... parts) {
     return Object(typename Object::Parts{std::forward<Values>(parts)...});
   }
+  template <class Object>
+  static auto& parts_of(Object& object) {
+    return object.parts_;
+  }
 };
 
 /// Throws if the object has been closed.

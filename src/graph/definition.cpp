@@ -63,6 +63,11 @@ GraphNode GraphDefinition::add(NodeParams params, std::span<const GraphNode> aft
       *this, add_node(detail::Placement{graph, distinct_handles(graph, after)}, std::move(params)));
 }
 
+GraphNode GraphDefinition::add_kernel(const LaunchConfig& config, const Kernel& kernel,
+                                      Arguments arguments) const {
+  return wrap(*this, detail::add_kernel({valid(state_of(*this))}, config, kernel, arguments));
+}
+
 GraphNode GraphDefinition::empty() const { return add(node::Empty{}); }
 
 GraphNode GraphDefinition::join(const std::vector<GraphNode>& nodes) const {

@@ -138,10 +138,7 @@ GraphRecord& valid(GraphRecord& graph) {
   return graph;
 }
 
-NodeRecord& valid(NodeRecord& node) {
-  if (!node.handle) fail<StateError>("{} has been destroyed", node.describe());
-  return node;
-}
+void NodeRecord::refuse_destroyed() const { fail<StateError>("{} has been destroyed", describe()); }
 
 NodeRecord& enter_node(GraphRecord& graph, CUgraphNode handle, Bundle params,
                        ContextPointer context) {

@@ -25,6 +25,7 @@ struct NodeRecord {
   static constexpr const char* kKind = "GraphNode";
 
   std::string describe() const;
+  [[noreturn]] void refuse_destroyed() const;
   /// `params`, for a reader that does not have the tree's lock.
   Bundle current_params() const;
 
@@ -136,7 +137,10 @@ GraphDefinition wrap(const Relative& relative, GraphRecord& graph) {
 
 /// Throw `StateError` for a record whose driver object has gone.
 GraphRecord& valid(GraphRecord& graph);
-NodeRecord& valid(NodeRecord& node);
+inline NodeRecord& valid(NodeRecord& node) {
+  if (!node.handle) node.refuse_destroyed();
+  return node;
+}
 
 // All that follows needs the tree's lock.
 

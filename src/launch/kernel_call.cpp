@@ -1,6 +1,5 @@
 #include <cupola/launch/kernel_call.hpp>
 
-#include <algorithm>
 #include <cstring>
 
 #include "code/code_state.hpp"
@@ -31,20 +30,16 @@ bool holds_bare_address(const Argument& argument, const Parameter& parameter) {
 }  // namespace
 
 KernelCall::KernelCall(const LaunchConfig& launch_config, Kernel kernel, Arguments arguments)
-    : config(launch_config), kernel_(std::move(kernel)) {
+    : config(launch_config), parts_{std::move(kernel)} {
   using Kind = Argument::Kind;
-  const detail::KernelState& state = detail::state_of(kernel_);
-  block_ = detail::pack_block(state.signature, state.name, arguments.list);
+  const detail::KernelState& state = detail::state_of(parts_.kernel);
+  parts_.block = detail::pack_block(state.signature, state.name, arguments.list);
 
-  references_.reserve(std::ranges::count_if(arguments.list, [](const Argument& argument) {
-    return argument.kind == Kind::Buffer || argument.kind == Kind::Array ||
-           argument.kind == Kind::Symbol;
-  }));
+  auto& kept = parts_.references;
   for (std::size_t i = 0; i < arguments.list.size(); ++i) {
     const Argument& argument = arguments.list[i];
     if (argument.kind == Kind::Buffer) {
-      references_.push_back(
-          {i, detail::retained_by_graph(*static_cast<const Buffer*>(argument.data))});
+      kept.push_back({i, detail::retained_by_graph(*static_cast<const Buffer*>(argument.data))});
     } else if (const ArrayRef* array = detail::array_in(argument)) {
       const bool has_context = detail::current_context(detail::driver()) != nullptr;
       const detail::ContextPointer context =
@@ -53,25 +48,25 @@ KernelCall::KernelCall(const LaunchConfig& launch_config, Kernel kernel, Argumen
       detail::require_reachable(*array, context->device, state.name, i);
       ArrayRef spanned = *array;
       spanned.size = detail::reach_of(*array);
-      references_.push_back({i, detail::retained_by_graph(detail::retain_array(spanned))});
+      kept.push_back({i, detail::retained_by_graph(detail::retain_array(spanned))});
     } else if (argument.kind == Kind::Symbol) {
-      references_.push_back({i, *static_cast<const Symbol*>(argument.data)});
+      kept.push_back({i, *static_cast<const Symbol*>(argument.data)});
     } else if (argument.kind == Kind::Resource) {
-      const auto kept = std::make_shared<detail::ResourceState>(
+      const auto copy = std::make_shared<detail::ResourceState>(
           detail::state_of(*static_cast<const KernelResource*>(argument.data)));
-      for (Buffer& buffer : kept->buffers) buffer = detail::retained_by_graph(buffer);
-      references_.push_back({i, detail::Access::wrap<KernelResource>(
-                                    std::shared_ptr<const detail::ResourceState>{kept})});
+      for (Buffer& buffer : copy->buffers) buffer = detail::retained_by_graph(buffer);
+      kept.push_back({i, detail::Access::wrap<KernelResource>(
+                             std::shared_ptr<const detail::ResourceState>{copy})});
     } else if (holds_bare_address(argument, state.signature.parameters[i])) {
-      references_.push_back({i, {}});
+      kept.push_back({i, {}});
     }
   }
 }
 
 std::span<const std::byte> KernelCall::argument(std::size_t index) const {
-  const std::vector<Parameter>& parameters = kernel_.signature().parameters;
+  const std::vector<Parameter>& parameters = kernel().signature().parameters;
   if (index >= parameters.size())
-    detail::fail<ValueError>("{} has no argument at index {}", kernel_.name(), index);
+    detail::fail<ValueError>("{} has no argument at index {}", kernel().name(), index);
   return block().subspan(parameters[index].offset, parameters[index].size);
 }
 

@@ -357,15 +357,15 @@ const void* PackedArguments::convert(const Argument& from, const Parameter& to, 
   return bytes;
 }
 
-std::vector<std::byte> pack_block(const Signature& signature, std::string_view kernel,
-                                  std::span<const Argument> arguments) {
+ArgumentBlock pack_block(const Signature& signature, std::string_view kernel,
+                         std::span<const Argument> arguments) {
   const std::vector<Parameter>& parameters = signature.parameters;
   const PackedArguments packed{signature, kernel, arguments};
   std::size_t size = 0;
   for (const Parameter& p : parameters) size = std::max<std::size_t>(size, p.offset + p.size);
-  std::vector<std::byte> block(size);
+  ArgumentBlock block(size);
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    std::memcpy(&block[parameters[i].offset], packed.pointers[i], parameters[i].size);
+    std::memcpy(block.begin() + parameters[i].offset, packed.pointers[i], parameters[i].size);
   }
   return block;
 }
@@ -407,7 +407,8 @@ std::vector<std::byte> pack_arguments(const Signature& signature, Arguments argu
       detail::fail<StateError>("{}: its layout is not known until its code is loaded", name);
     }
   }
-  return detail::pack_block(signature, name, arguments.list);
+  const detail::ArgumentBlock block = detail::pack_block(signature, name, arguments.list);
+  return {block.begin(), block.end()};
 }
 
 }  // namespace cupola

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <cupola/code/kernel.hpp>
-#include <cupola/launch/argument.hpp>
+#include <cupola/launch/kernel_call.hpp>
 
 #include "launch/array_arguments.hpp"
 #include "memory/buffer_state.hpp"
@@ -35,8 +35,8 @@ std::string describe_argument(const Argument& argument);
 bool elements_agree(const Argument& given, DType wanted);
 
 /// All the arguments, each at its parameter's offset.
-std::vector<std::byte> pack_block(const Signature& signature, std::string_view kernel,
-                                  std::span<const Argument> arguments);
+ArgumentBlock pack_block(const Signature& signature, std::string_view kernel,
+                         std::span<const Argument> arguments);
 
 [[noreturn]] void refuse_argument_count(const Signature& signature, std::string_view kernel,
                                         std::size_t given);

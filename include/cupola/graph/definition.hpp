@@ -34,7 +34,11 @@ class NodeAdders {
  public:
   template <class... Args>
   Node launch(const LaunchConfig& config, const Kernel& kernel, const Args&... args) const {
-    return self().add(KernelCall{config, kernel, args...});
+    return launch(config, kernel,
+                  Arguments{std::array<Argument, sizeof...(Args)>{Argument(args)...}});
+  }
+  Node launch(const LaunchConfig& config, const Kernel& kernel, Arguments arguments) const {
+    return self().add_kernel(config, kernel, arguments);
   }
   Node allocate(std::size_t size) const { return self().add(node::Allocate{size}); }
   Node deallocate(std::uintptr_t address) const { return self().add(node::Free{address}); }
@@ -141,7 +145,10 @@ class GraphNode : public Handle<detail::NodeRecord>, public NodeAdders<GraphNode
 
  private:
   friend struct detail::Access;
+  friend NodeAdders;
   using Handle::Handle;
+
+  GraphNode add_kernel(const LaunchConfig& config, const Kernel& kernel, Arguments arguments) const;
 };
 
 /// What of its first node an edge waits for. All but `Completion` join two kernels.
@@ -262,7 +269,10 @@ class GraphDefinition : public Handle<detail::GraphRecord>, public NodeAdders<Gr
 
  private:
   friend struct detail::Access;
+  friend NodeAdders;
   using Handle::Handle;
+
+  GraphNode add_kernel(const LaunchConfig& config, const Kernel& kernel, Arguments arguments) const;
 };
 
 }  // namespace cupola

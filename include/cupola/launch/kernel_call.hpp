@@ -5,12 +5,16 @@
 #include <optional>
 #include <span>
 #include <variant>
-#include <vector>
 
 #include <cupola/code/kernel.hpp>
+#include <cupola/core/small_vector.hpp>
 #include <cupola/launch/argument.hpp>
 
 namespace cupola {
+
+namespace detail {
+using ArgumentBlock = SmallVector<std::byte, 64>;
+}
 
 /// A launch kept for later: its arguments are checked and copied, and its buffers and arrays kept
 /// alive. The current device must be able to reach those arrays.
@@ -30,14 +34,14 @@ class KernelCall {
       : KernelCall(launch_config, std::move(kernel),
                    Arguments{std::array<Argument, sizeof...(Args)>{Argument(args)...}}) {}
 
-  const Kernel& kernel() const noexcept { return kernel_; }
+  const Kernel& kernel() const noexcept { return parts_.kernel; }
   /// Each argument lies at its parameter's offset.
-  std::span<const std::byte> block() const noexcept { return block_; }
+  std::span<const std::byte> block() const noexcept { return parts_.block; }
   /// The bytes of one argument. Those of a graph's input are zeros.
   std::span<const std::byte> argument(std::size_t index) const;
-  std::span<const Reference> references() const noexcept { return references_; }
+  std::span<const Reference> references() const noexcept { return parts_.references; }
   /// Whether another library made the call, so that nothing is known of its arguments.
-  bool is_foreign() const noexcept { return is_foreign_; }
+  bool is_foreign() const noexcept { return parts_.is_foreign; }
 
   LaunchConfig config;
   /// Anything else that must live as long as the call may run.
@@ -46,23 +50,14 @@ class KernelCall {
  private:
   friend struct detail::Access;
   struct Parts {
-    LaunchConfig config;
     Kernel kernel;
-    std::vector<std::byte> block;
-    std::vector<Reference> references;
-    bool is_foreign;
+    detail::ArgumentBlock block{};
+    detail::SmallVector<Reference, 4> references{};
+    bool is_foreign = false;
   };
-  explicit KernelCall(Parts parts)
-      : config(parts.config),
-        kernel_(std::move(parts.kernel)),
-        block_(std::move(parts.block)),
-        references_(std::move(parts.references)),
-        is_foreign_(parts.is_foreign) {}
+  explicit KernelCall(Parts parts) : parts_(std::move(parts)) {}
 
-  Kernel kernel_;
-  std::vector<std::byte> block_;
-  std::vector<Reference> references_;
-  bool is_foreign_ = false;
+  Parts parts_;
 };
 
 }  // namespace cupola

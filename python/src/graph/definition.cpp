@@ -5,6 +5,7 @@
 
 #include "graph/collection.hpp"
 #include "graph/graph.hpp"
+#include "launch/arguments.hpp"
 #include "launch/host_callback.hpp"
 
 namespace cupola::python {
@@ -57,7 +58,9 @@ void define_adders(nb::class_<Self>& type) {
           "launch",
           [](const Self& self, const LaunchConfig& config, const cupola::Kernel& kernel,
              const nb::args& args) {
-            return add_to<NodeOf<Kernel>>(self, to_kernel_call(config, kernel, args));
+            const PythonArguments views{kernel.name(), items_of(args)};
+            return NodeHandle<NodeOf<Kernel>>{node_object(
+                without_gil([&] { return adder_of(self)->launch(config, kernel, views.view()); }))};
           },
           "config"_a, "kernel"_a, "args"_a,
           "Add a kernel node. Its arguments are checked as in a launch.")

@@ -15,15 +15,29 @@ using detail::state_of;
 
 namespace {
 
+[[noreturn]] void refuse_stranger(const NodeRecord& node) {
+  throw Error(fmt::format("{} is not of the graph that this was instantiated from "
+                          "(CUDA_ERROR_INVALID_VALUE)",
+                          node.describe()),
+              {ErrorDomain::Driver, CUDA_ERROR_INVALID_VALUE});
+}
+
 NodeRecord& member_of(const ExecutableState& graph, const GraphNode& given) {
   NodeRecord& node = valid(state_of(given));
-  if (node.graph->tree->id != graph.tree_id) {
-    throw Error(fmt::format("{} is not of the graph that this was instantiated from "
-                            "(CUDA_ERROR_INVALID_VALUE)",
-                            node.describe()),
-                {ErrorDomain::Driver, CUDA_ERROR_INVALID_VALUE});
-  }
+  if (node.graph->tree->id != graph.tree_id) refuse_stranger(node);
   return node;
+}
+
+/// Nodes are mostly updated in the order of their making, and those of a large graph are not in the
+/// processor's cache. This loads the next one's parameters while the driver works. As a
+/// function of its own it would be dropped, for having no effect.
+[[gnu::always_inline]] inline void prefetch_after(const ExecutableState& graph,
+                                                  const NodeRecord& node) {
+  const std::vector<detail::Bundle>& bundles = graph.in_use->bundles;
+  if (node.index + 1 >= bundles.size() || !bundles[node.index + 1]) return;
+  const auto* next = reinterpret_cast<const char*>(bundles[node.index + 1].get());
+  for (std::size_t at = 0; at < sizeof(NodeParams); at += 64) __builtin_prefetch(next + at);
+  __builtin_prefetch(next + sizeof(NodeParams) - 1);
 }
 
 /// What the executable runs for this node, or null if an update from another graph has replaced it.
@@ -109,11 +123,12 @@ void Graph::update(const GraphNode& given, const LaunchConfig& config, const Ker
   std::unique_lock lock{graph.mutex};
   const KernelCall* current = current_call(graph, node);
   if (!current || graph.inputs.has_users() || !holds_the_same(*current, kernel, arguments) ||
-      !detail::first_different_attribute(current->config, config).empty()) {
+      !detail::have_same_attributes(current->config, config)) {
     lock.unlock();
     const detail::ContextScope scope{*node.context};
     return update(given, KernelCall{config, kernel, arguments});
   }
+  prefetch_after(graph, node);
   detail::KernelState& function = state_of(kernel);
   const detail::PackedArguments packed{function.signature, function.name, arguments.list};
   const CUDA_KERNEL_NODE_PARAMS native =

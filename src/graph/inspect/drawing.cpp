@@ -69,7 +69,7 @@ class Drawing {
       for (std::size_t i = 0; i < node.branch_count(); ++i) {
         const std::size_t branch = first_branches_.at({graph, index}) + i;
         line("subgraph cluster_g{} {{ label=\"{}\"; labeljust=l; style=\"rounded,dashed\"", branch,
-             kind_of(node.params).branch_title(node.params, i));
+             kind_of(*node.params).branch_title(*node.params, i));
         draw_graph(branch, depth + 1);
         line("}}");
         line("n{}_{} -> n{}_0 [lhead=cluster_g{}, style=dotted, minlen=2]", graph, index, branch,
@@ -83,9 +83,9 @@ class Drawing {
   void draw_node(NodePlace place, const ModelNode& node) {
     std::string label = dot_text(model_.label_of(node));
     if (node.type() == NodeType::Kernel && label.starts_with("kernel ")) label.erase(0, 7);
-    if (const std::string detail = kind_of(node.params).caption_of(node.params); !detail.empty())
+    if (const std::string detail = kind_of(*node.params).caption_of(*node.params); !detail.empty())
       label += "\\n" + detail;
-    std::string look = fmt::format("fillcolor=\"{}\"", kind_of(node.params).colour);
+    std::string look = fmt::format("fillcolor=\"{}\"", kind_of(*node.params).colour);
     if (const auto shade = shades_.find(place); shade != shades_.end()) {
       label += "\\n" + shade->second.caption;
       look = fmt::format("fillcolor=\"0.04 {:.2f} 1.0\"{}", 0.05 + 0.6 * shade->second.share,

@@ -28,7 +28,12 @@ class NewNode {
     if (std::ranges::count(after, nullptr) > 0)
       throw StateError("a node that the new one should follow has been destroyed");
     CUresult status = CUDA_SUCCESS;
-    if (native.type == CU_GRAPH_NODE_TYPE_KERNEL && !edges) {  // The call for one kind is faster.
+    const auto is_plain = [](CUgraphEdgeData edge) {
+      return std::bit_cast<std::uint64_t>(edge) == 0;
+    };
+    // The call for one kind is faster.
+    if (native.type == CU_GRAPH_NODE_TYPE_KERNEL &&
+        (!edges || std::all_of(edges, edges + after.size(), is_plain))) {
       const auto kernel = std::bit_cast<CUDA_KERNEL_NODE_PARAMS>(native.kernel);
       status = cuda.cuGraphAddKernelNode.attempt(&made, graph, after.data(), after.size(), &kernel);
     } else {
@@ -70,10 +75,9 @@ NodeRecord& enter_or_undo(TreeLock& lock, GraphRecord& graph, NewNode& made, Fin
 
 }  // namespace
 
-NodeRecord& add_node(const Placement& where, NodeParams&& given) {
+NodeRecord& add_node(const Placement& where, std::shared_ptr<NodeParams> params) {
   GraphRecord& graph = where.graph;
-  const NodeKind& kind = kind_of(given);
-  auto params = std::make_shared<NodeParams>(std::move(given));
+  const NodeKind& kind = kind_of(*params);
   const auto* call = std::get_if<node::Kernel>(params.get());
   const auto* branch = std::get_if<node::Conditional>(params.get());
   const Driver& cuda = driver();

@@ -17,7 +17,16 @@ struct Placement {
   ContextPointer context{};
 };
 
-NodeRecord& add_node(const Placement& where, NodeParams&& params);
+/// `params` becomes the node's own, without being moved.
+NodeRecord& add_node(const Placement& where, std::shared_ptr<NodeParams> params);
+inline NodeRecord& add_node(const Placement& where, NodeParams&& params) {
+  return add_node(where, std::make_shared<NodeParams>(std::move(params)));
+}
+inline NodeRecord& add_kernel(const Placement& where, const LaunchConfig& config,
+                              const Kernel& kernel, Arguments arguments) {
+  return add_node(where, std::make_shared<NodeParams>(std::in_place_type<KernelCall>, config,
+                                                      kernel, arguments));
+}
 NodeRecord& add_child(const Placement& where, GraphRecord& child);
 
 /// Has `add` make a node after the work captured on the stream, and later work follow that node.

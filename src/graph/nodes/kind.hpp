@@ -53,7 +53,7 @@ class NodeKind {
   virtual ~NodeKind() = default;
 
   // `KindOf` explains these.
-  virtual NodeParams make_blank() const = 0;
+  virtual std::shared_ptr<NodeParams> make_blank() const = 0;
   virtual void visit_fields(NodeParams& params, Fields& visit) const = 0;
   virtual void prepare_any(NodeParams& params, const ContextState& context) const = 0;
   virtual void any_to_driver(const NodeParams& params, NativeParams& to) const = 0;
@@ -103,7 +103,9 @@ class KindOf : public NodeKind {
   virtual std::string caption(const Params& params) const = 0;
 
  private:
-  NodeParams make_blank() const final { return blank(); }
+  std::shared_ptr<NodeParams> make_blank() const final {
+    return std::make_shared<NodeParams>(blank());
+  }
   void visit_fields(NodeParams& params, Fields& visit) const final {
     fields(std::get<Params>(params), visit);
   }

@@ -26,6 +26,13 @@ GraphNode GraphNode::add(NodeParams params) const {
               add_node(detail::Placement{*node.graph, {&node.handle, 1}}, std::move(params)));
 }
 
+GraphNode GraphNode::add_kernel(const LaunchConfig& config, const Kernel& kernel,
+                                Arguments arguments) const {
+  const NodeRecord& node = valid(state_of(*this));
+  return wrap(*this,
+              detail::add_kernel({*node.graph, {&node.handle, 1}}, config, kernel, arguments));
+}
+
 GraphNode GraphNode::embed(const GraphDefinition& child) const {
   return graph().embed(child, {this, 1});
 }

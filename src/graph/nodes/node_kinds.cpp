@@ -27,7 +27,8 @@ class ResourceDropper final : public Fields {
   void event(Event& event) override { event.close(); }
   void callback(HostCallback& function) override { function = {}; }
   void call(KernelCall& call) override {
-    call = Access::assemble<KernelCall>(call.config, closed<Kernel, KernelState>());
+    Access::parts_of(call) = {closed<Kernel, KernelState>()};
+    call.owner = nullptr;
   }
   // These hold only descriptions.
   void scalar(std::optional<ScalarInput>&, std::uint32_t&) override {}

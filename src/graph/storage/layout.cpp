@@ -21,6 +21,9 @@ class Layout final : SomeFields {
   }
 
  private:
+  /// As the base's, but with no virtual call and a known size, since a file is mostly numbers.
+  void numbers(auto&... values) { (io_.raw(std::as_writable_bytes(std::span{&values, 1})), ...); }
+
   void bytes(std::span<std::byte> number) override { io_.raw(number); }
   void small(std::uint8_t& value, std::uint8_t last) override {
     numbers(value);
@@ -75,8 +78,7 @@ class Layout final : SomeFields {
 
   void fields(ModelGraph& graph) {
     items(graph.conditions, 1);
-    io_.nodes(graph.nodes, model_);
-    for (ModelNode& node : graph.nodes) fields(node);
+    io_.nodes(graph.nodes, model_, [this](ModelNode& node) { fields(node); });
   }
 
   void fields(ModelEdge& edge) {
@@ -90,15 +92,15 @@ class Layout final : SomeFields {
   }
 
   void fields(ModelNode& node) {
-    NodeType type = node.type();
+    NodeType type = node.params ? node.type() : NodeType::Empty;
     choice(type, static_cast<NodeType>(std::variant_size_v<NodeParams> - 1));
     const NodeKind& kind = kind_of(type);
-    if (type != node.type()) node.params = kind.make_blank();
+    if (!node.params) node.params = kind.make_blank();
     io_.text(node.name);
     items(node.after, 12);
     items(node.operands, 25);
     io_.text(node.arguments);
-    kind.visit_fields(node.params, *this);
+    kind.visit_fields(*node.params, *this);
   }
 
   Archive& io_;
@@ -111,7 +113,10 @@ struct Writing {
   }
   void text(std::string_view text) { writer.put_text(text); }
   void count(const auto& list, std::size_t) { writer.put_count(list.size()); }
-  void nodes(const std::vector<ModelNode>& list, const GraphModel&) { count(list, 0); }
+  void nodes(std::vector<ModelNode>& list, const GraphModel&, const auto& write) {
+    count(list, 0);
+    for (ModelNode& node : list) write(node);
+  }
   void modules(const std::vector<ObjectCode>& codes) {
     count(codes, 0);
     for (const ObjectCode& code : codes) text(code.serialize());
@@ -124,17 +129,17 @@ struct Writing {
 };
 
 struct Reading {
-  void raw(std::span<std::byte> bytes) {
+  [[gnu::always_inline]] void raw(std::span<std::byte> bytes) {
     std::memcpy(bytes.data(), reader.take(bytes.size()).data(), bytes.size());
   }
   void text(auto& text) { text = reader.get_text(); }
   void count(auto& list, std::size_t least_bytes_each) {
     list.resize(reader.get_count(least_bytes_each));
   }
-  void nodes(std::vector<ModelNode>& list, const GraphModel& model) {
+  void nodes(std::vector<ModelNode>& list, const GraphModel& model, const auto& read) {
     const std::size_t count = read_node_count(reader, total_nodes);
     list.reserve(count);
-    while (list.size() < count) list.push_back(model.new_node());
+    while (list.size() < count) read(list.emplace_back(model.new_node()));
   }
   void modules(std::vector<ObjectCode>& codes) {
     for (std::size_t left = reader.get_count(48); left > 0; --left)

@@ -47,7 +47,8 @@ class Modeller final : Fields {
       node_ = &modelled.nodes.emplace_back(model_.new_node());
       node_->name = node->name;
       read_fields(*node->params, *this);
-      drop_resources(node_->params = *node->params);
+      node_->params = std::make_shared<NodeParams>(*node->params);
+      drop_resources(*node_->params);
     }
     for (const EdgeRecord& edge : edges) {
       modelled.nodes[places[edge.to]].after.push_back({places[edge.from], edge.data});
@@ -258,7 +259,7 @@ ModelNode GraphModel::new_node() const {
 }
 
 std::string GraphModel::label_of(const ModelNode& node) const {
-  std::string label = detail::label_of(node.params, {});
+  std::string label = detail::label_of(*node.params, {});
   for (const ModelOperand& operand : node.operands) {
     if (operand.kind != ModelOperand::Kind::Kernel) continue;
     const std::string& symbol = kernels.at(operand.index).symbol;

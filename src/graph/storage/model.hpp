@@ -51,11 +51,11 @@ struct ModelEdge {
 };
 
 struct ModelNode {
-  NodeType type() const { return type_of(params); }
-  std::uint32_t branch_count() const { return kind_of(params).branch_count(params); }
+  NodeType type() const { return type_of(*params); }
+  std::uint32_t branch_count() const { return kind_of(*params).branch_count(*params); }
 
-  /// Its numbers. Its operands are blank there.
-  NodeParams params;
+  /// Its numbers. Its operands are blank until a build fills them in, and hands it to the new node.
+  std::shared_ptr<NodeParams> params;
   std::string name;
   std::pmr::vector<ModelEdge> after;
   /// In the order in which its kind lists them.

@@ -31,7 +31,7 @@ void check_bindings(const GraphModel& model, const LoadOptions& options) {
   for (const ModelGraph& graph : model.graphs) {
     for (const ModelNode& node : graph.nodes) {
       wanted.name = &node.name;
-      if (!node.live) read_fields(node.params, wanted);
+      if (!node.live && !node.name.empty()) read_fields(*node.params, wanted);
     }
   }
   const auto compare = [](const std::set<std::string>& names, const auto& given, const char* what) {
@@ -117,11 +117,10 @@ class Rebuilder final : Fields {
   CUgraphNode add(const Placement& where, ModelNode& node) {
     node_ = &node;
     next_operand_ = 0;
-    if (node.live) {
-      node.params = *node.live;
-    } else {
-      kind_of(node.params).visit_fields(node.params, *this);
-    }
+    // A copy of the model shares its nodes' parameters, which must stay blank there.
+    if (node.live || node.params.use_count() > 1)
+      node.params = std::make_shared<NodeParams>(node.live ? *node.live : *node.params);
+    if (!node.live) kind_of(*node.params).visit_fields(*node.params, *this);
     // A child starts empty, and is filled in place when its turn comes.
     NodeRecord& made = node.type() == NodeType::ChildGraph
                            ? add_child(where, state_of(GraphDefinition{}))
@@ -134,6 +133,11 @@ class Rebuilder final : Fields {
 
   const ModelOperand& take_operand() { return item_at(node_->operands, next_operand_++); }
 
+  const std::string& name_to_bind() const {
+    if (node_->name.empty()) refuse_model("a callback or event node has no name");
+    return node_->name;
+  }
+
   void memory(MemoryOperand& operand) override { operand = memory_of(take_operand()); }
   void buffer(Buffer& given) override {
     const MemoryOperand operand = memory_of(take_operand());
@@ -141,8 +145,8 @@ class Rebuilder final : Fields {
   }
   void freed(std::uintptr_t& address) override { address = memory_of(take_operand()).address; }
   void allocation(node::Allocate& allocated) override { allocated.device = device_; }
-  void event(Event& bound) override { bound = options_.events.at(node_->name); }
-  void callback(HostCallback& bound) override { bound = options_.callbacks.at(node_->name); }
+  void event(Event& bound) override { bound = options_.events.at(name_to_bind()); }
+  void callback(HostCallback& bound) override { bound = options_.callbacks.at(name_to_bind()); }
   void unknown() override { refuse_model("a node is of no known kind"); }
 
   void scalar(std::optional<ScalarInput>& input, std::uint32_t&) override {
@@ -157,17 +161,17 @@ class Rebuilder final : Fields {
   void call(KernelCall& made) override {
     const ModelOperand& head = take_operand();
     if (head.kind != Kind::Kernel) refuse_model("a kernel node has no kernel");
-    const Kernel& kernel = kernels_[head.index];
-    const std::vector<Parameter>& parameters = kernel.signature().parameters;
-    std::vector<std::byte> block = lay_out(head.index);
-    std::vector<KernelCall::Reference> references;
-    references.reserve(std::min<std::size_t>(head.size, node_->operands.size()));
+    auto& [kernel, block, references, is_foreign] = Access::parts_of(made);
+    kernel = kernels_[head.index];
+    is_foreign = model_.keeps_addresses;
+    const std::vector<Parameter>& parameters = state_of(kernel).signature.parameters;
+    block = lay_out(head.index, parameters);
     while (references.size() < head.size) {
       const ModelOperand& operand = take_operand();
       const Parameter& parameter = item_at(parameters, operand.argument);
-      if (!references.empty() && references.back().index >= operand.argument)
+      if (!references.empty() && references.end()[-1].index >= operand.argument)
         refuse_model("a kernel's arguments are out of order");
-      auto& target = references.emplace_back(KernelCall::Reference{operand.argument, {}}).target;
+      auto& target = references.push_back({operand.argument, {}}).target;
       std::uint64_t bits = 0;
       std::size_t size = sizeof bits;
       if (operand.kind == Kind::Condition) {
@@ -185,17 +189,13 @@ class Rebuilder final : Fields {
       const bool is_view = std::holds_alternative<Buffer>(target) || operand.kind == Kind::Address;
       if (is_view ? parameter.size < size : parameter.size != size)
         refuse_model("a kernel's argument has the wrong size");
-      std::memcpy(&block[parameter.offset], &bits, std::min(size, sizeof bits));
+      std::memcpy(block.begin() + parameter.offset, &bits, std::min(size, sizeof bits));
     }
-    made = Access::assemble<KernelCall>(made.config, kernel, std::move(block),
-                                        std::move(references), model_.keeps_addresses);
   }
 
   /// The current node's arguments, each at the offset that this driver wants.
-  std::vector<std::byte> lay_out(std::size_t kernel) const {
-    const std::vector<Parameter>& parameters = kernels_[kernel].signature().parameters;
-    std::vector<std::byte> block;
-    if (!parameters.empty()) block.resize(parameters.back().offset + parameters.back().size);
+  ArgumentBlock lay_out(std::size_t kernel, const std::vector<Parameter>& parameters) const {
+    ArgumentBlock block(parameters.empty() ? 0 : parameters.back().offset + parameters.back().size);
     ByteReader stored{node_->arguments, "the graph"};
     for (std::size_t i = 0; i < parameters.size(); ++i) {
       const std::string_view bytes = model_.has_argument_blocks
@@ -203,7 +203,7 @@ class Rebuilder final : Fields {
                                          : stored.take(stored.get<std::uint32_t>());
       if (bytes.size() != parameters[i].size || parameters[i].offset + bytes.size() > block.size())
         refuse_model("a kernel's argument has the wrong size");
-      std::memcpy(&block[parameters[i].offset], bytes.data(), bytes.size());
+      std::memcpy(block.begin() + parameters[i].offset, bytes.data(), bytes.size());
     }
     if (!model_.has_argument_blocks) stored.expect_end();
     return block;

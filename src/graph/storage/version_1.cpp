@@ -74,15 +74,15 @@ class VersionOneReader {
     if (type == NodeType::Kernel) {
       read_kernel(node);
     } else if (type == NodeType::Allocate) {
-      node.params = node::Allocate{u64(), {}, wide_enum(GraphMemoryType::Managed)};
+      *node.params = node::Allocate{u64(), {}, wide_enum(GraphMemoryType::Managed)};
     } else if (type == NodeType::Memset) {
-      node.params = Memset{
+      *node.params = Memset{
           0, static_cast<std::uint32_t>(u64()), static_cast<unsigned>(u64()), u64(), u64(), u64()};
       if (node.operands.size() == 1) node.operands.push_back({Kind::Absent});
     } else if (type == NodeType::Memcpy) {
-      node.params = Memcpy{0, 0, u64()};
+      *node.params = Memcpy{0, 0, u64()};
     } else if (type == NodeType::Conditional) {
-      node.params = node::Conditional{wide_enum(ConditionalType::Switch), {}, branch_count};
+      *node.params = node::Conditional{wide_enum(ConditionalType::Switch), {}, branch_count};
     }
     if (node.branch_count() != branch_count) reader_.refuse("a node's branches are missing");
   }
@@ -90,7 +90,7 @@ class VersionOneReader {
   void read_kernel(ModelNode& node) {
     const auto index = static_cast<std::uint32_t>(std::min<std::uint64_t>(u64(), UINT32_MAX));
     node.operands.insert(node.operands.begin(), {Kind::Kernel, 0, index, 0, node.operands.size()});
-    LaunchConfig& config = std::get<KernelCall>(node.params).config;
+    LaunchConfig& config = std::get<KernelCall>(*node.params).config;
     config.grid = dims();
     config.block = dims();
     config.cluster = maybe([&] { return dims(); });

@@ -118,12 +118,12 @@ LaunchConfig read_config(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS& native
 }
 
 /// They are given one by one, or as one block among the `extra` options.
-std::vector<std::byte> read_arguments(const CUDA_KERNEL_NODE_PARAMS& native,
-                                      const std::vector<Parameter>& parameters) {
+ArgumentBlock read_arguments(const CUDA_KERNEL_NODE_PARAMS& native,
+                             const std::vector<Parameter>& parameters) {
   if (parameters.empty()) return {};
-  std::vector<std::byte> block(parameters.back().offset + parameters.back().size);
+  ArgumentBlock block(parameters.back().offset + parameters.back().size);
   for (std::size_t i = 0; native.kernelParams && i < parameters.size(); ++i)
-    std::memcpy(&block[parameters[i].offset], native.kernelParams[i], parameters[i].size);
+    std::memcpy(block.begin() + parameters[i].offset, native.kernelParams[i], parameters[i].size);
   if (native.kernelParams) return block;
 
   const void* start = nullptr;
@@ -133,7 +133,7 @@ std::vector<std::byte> read_arguments(const CUDA_KERNEL_NODE_PARAMS& native,
     if (*option == CU_LAUNCH_PARAM_BUFFER_SIZE) size = *static_cast<const std::size_t*>(option[1]);
   }
   if (!start) throw NotImplementedError("the driver does not give this node's arguments");
-  std::memcpy(block.data(), start, std::min(size, block.size()));
+  std::memcpy(block.begin(), start, std::min(size, block.size()));
   return block;
 }
 
@@ -149,7 +149,7 @@ class KernelKind final : public KindOf<node::Kernel> {
                Updatable::Yes) {}
 
   KernelCall blank() const override {
-    return Access::assemble<KernelCall>(LaunchConfig{}, closed<Kernel, KernelState>());
+    return Access::assemble<KernelCall>(closed<Kernel, KernelState>());
   }
 
   void fields(KernelCall& call, Fields& visit) const override {
@@ -174,9 +174,8 @@ class KernelKind final : public KindOf<node::Kernel> {
     KernelState& kernel = state_of(call.kernel());
     const std::vector<Parameter>& parameters = kernel.signature.parameters;
     void** arguments = to.scratch<void*>(parameters.size());
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      arguments[i] = const_cast<std::byte*>(&call.block()[parameters[i].offset]);
-    }
+    auto* block = const_cast<std::byte*>(call.block().data());
+    for (std::size_t i = 0; i < parameters.size(); ++i) arguments[i] = block + parameters[i].offset;
     to.native.kernel = std::bit_cast<CUDA_KERNEL_NODE_PARAMS_v3>(
         NativeLaunch{kernel, call.config, to.context}.for_node(arguments));
   }
@@ -198,7 +197,7 @@ class KernelKind final : public KindOf<node::Kernel> {
     try {
       set_kernel(node, old.config, config, described);
     } catch (const Error&) {
-      if (!first_different_attribute(old.config, config).empty()) {
+      if (!have_same_attributes(old.config, config)) {
         NativeParams before{from, described.context};
         set_kernel(node, config, old.config, before);
       }
@@ -211,9 +210,11 @@ class KernelKind final : public KindOf<node::Kernel> {
     CUDA_KERNEL_NODE_PARAMS native{};
     driver().cuGraphKernelNodeGetParams(node, &native);
     const Kernel kernel = kernel_of_node(native.kern, native.func);
-    std::vector<std::byte> block = read_arguments(native, kernel.signature().parameters);
-    return Access::assemble<KernelCall>(read_config(node, native), kernel, std::move(block),
-                                        std::vector<KernelCall::Reference>{}, true);
+    auto call =
+        Access::assemble<KernelCall>(kernel, read_arguments(native, kernel.signature().parameters));
+    Access::parts_of(call).is_foreign = true;
+    call.config = read_config(node, native);
+    return call;
   }
 
   std::string caption(const KernelCall& call) const override {

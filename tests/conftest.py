@@ -25,8 +25,10 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """On a real GPU, other tests' processes would change what these see, or stall them."""
     for item in items:
+        file = item.nodeid.split("::")[0]
+        subject = item.name if file.endswith("test_manual.py") else file
         if not cc.simulator.is_enabled() and re.search(
-            "system|checkpoint|sim/driver|test_manual", item.nodeid.split("::")[0]
+            "system|monitoring|checkpoint|sim/driver", subject
         ):
             item.add_marker("alone")
 

@@ -105,6 +105,17 @@ cudaError_t cudaGetDevice(int* device) {
   return call_without_context([&] { deref(device) = current_device(); });
 }
 
+// Since Maxwell, banks have four bytes whatever a program asks for.
+cudaError_t cudaDeviceGetSharedMemConfig(cudaSharedMemConfig* banks) {
+  return call([&] { deref(banks) = cudaSharedMemBankSizeFourByte; });
+}
+cudaError_t cudaDeviceSetSharedMemConfig(cudaSharedMemConfig /*banks*/) {
+  return call([] {});
+}
+cudaError_t cudaFuncSetSharedMemConfig(const void* /*kernel*/, cudaSharedMemConfig /*banks*/) {
+  return call([] {});
+}
+
 cudaError_t cudaSetDevice(int device) {
   return call_without_context([&] { check(cuCtxSetCurrent(primary_context(device))); });
 }

@@ -103,6 +103,10 @@ void launch_in(const StreamPtr& stream, CUfunction handle, LaunchShape shape, vo
            function->info().name);
   }
   if (stream->green) shape.multiprocessors = stream->green->sms.sm.smCount;
+  for (const auto& attribute : stream->attributes) {
+    if (attribute.first != CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY)
+      shape.attributes.insert(attribute);
+  }
   if (stream->captured && !shape.attributes.contains(CU_LAUNCH_ATTRIBUTE_PRIORITY)) {
     shape.attributes[CU_LAUNCH_ATTRIBUTE_PRIORITY].priority = stream->priority;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct Stream {
   unsigned flags = 0;
   int priority = 0;
   std::shared_ptr<GreenContext> green{};
+  std::map<CUstreamAttrID, CUstreamAttrValue> attributes{};  ///< Those set, but for `priority`.
 
   CapturePoint captured;
   WorkPtr tail;

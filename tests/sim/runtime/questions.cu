@@ -5,6 +5,8 @@
 #include <cstring>
 #include <thread>
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 #define ASK(call) std::printf("%s: %s\n", #call, cudaGetErrorName(call))
 #define SHOW(value) std::printf("%s = %lld\n", #value, static_cast<long long>(value))
 
@@ -162,6 +164,25 @@ void streams_and_graphs(int* x) {
   ASK(cudaStreamEndCapture(stream, &graph));
 }
 
+void hints(int* x) {
+  cudaStream_t stream, other;
+  cudaStreamAttrValue value{};
+  cudaSharedMemConfig banks{};
+  cudaStreamCreate(&stream);
+  cudaStreamCreate(&other);
+  value.accessPolicyWindow = {x, 64, 1, cudaAccessPropertyPersisting, cudaAccessPropertyStreaming};
+  ASK(cudaStreamSetAttribute(stream, cudaStreamAttributeAccessPolicyWindow, &value));
+  ASK(cudaStreamCopyAttributes(other, stream));
+  ASK(cudaStreamGetAttribute(other, cudaStreamAttributeAccessPolicyWindow, &(value = {})));
+  SHOW(value.accessPolicyWindow.num_bytes);
+  ASK(cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, 1 << 20));
+  ASK(cudaCtxResetPersistingL2Cache());
+  ASK(cudaDeviceSetSharedMemConfig(cudaSharedMemBankSizeEightByte));
+  ASK(cudaDeviceGetSharedMemConfig(&banks));
+  SHOW(banks);
+  ASK(cudaFuncSetSharedMemConfig(scale, cudaSharedMemBankSizeFourByte));
+}
+
 void faults(int* x) {
   cudaGetLastError();
   crash<<<1, 1>>>();
@@ -179,5 +200,6 @@ int main() {
   symbols(x);
   launches(x);
   streams_and_graphs(x);
+  hints(x);
   faults(x);
 }

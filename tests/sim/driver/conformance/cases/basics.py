@@ -220,6 +220,7 @@ def primary_context():
     see("last release").cuDevicePrimaryCtxRelease(0)
     note("state", cu.cuDevicePrimaryCtxGetState(0))
     note("still current", int(cu.cuCtxGetCurrent()) == int(context))
+    see("its device").cuCtxGetDevice()
     see("allocate").cuMemAlloc(4)
     note("same handle", int(cu.cuDevicePrimaryCtxRetain(0)) == int(context))
     note("same id", cu.cuCtxGetId(context) == identity)

@@ -87,6 +87,35 @@ def on_nodes():
 
 
 @case
+def on_streams():
+    start()
+    nothing = functions().nothing
+
+    def held(stream, name, words):
+        value = Value()
+        result = raw("cuStreamGetAttribute", stream, id_of(name), value)
+        return result if result != "SUCCESS" else value[: len(words)] == list(words) or value[0]
+
+    def captured_node(stream):
+        cu.cuStreamBeginCapture(stream, K.STREAM_CAPTURE_MODE_RELAXED)
+        launch_with(nothing, stream)
+        return nodes_of(cu.cuStreamEndCapture(stream))[0]
+
+    for label, (name, words) in samples().items():
+        stream, other = new_stream(), new_stream()
+        seen = [held(stream, name, [0])]
+        seen.append(raw("cuStreamSetAttribute", stream, id_of(name), Value(*words)))
+        if seen[-1] == "SUCCESS":
+            cu.cuStreamCopyAttributes(other, stream)
+            seen += [held(each, name, words) for each in (stream, other)]
+            seen.append(int(cu.cuStreamGetPriority(stream)))
+            seen.append(read_back(captured_node(stream), name, words))
+            seen.append(raw("cuStreamSetAttribute", stream, id_of(name), Value()))
+        note(label, seen)
+    note("the default stream", raw("cuStreamSetAttribute", None, id_of("MEM_SYNC_DOMAIN"), Value()))
+
+
+@case
 def in_captures():
     start()
     nothing = functions().nothing

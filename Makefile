@@ -42,7 +42,7 @@ test: build
 	scripts/setup test
 	$(COMPILE)
 	scripts/on-device ctest --test-dir $(BUILD) --output-on-failure --parallel 2
-	scripts/on-device $(PYTHON_IN_VENV) -m pytest -q -m 'not alone' --numprocesses auto --maxprocesses 12 --dist worksteal
+	scripts/on-device $(PYTHON_IN_VENV) -m pytest -q -m 'not alone' --numprocesses auto --maxprocesses 12 --maxschedchunk 1
 	if $(HAS_GPU); then $(PYTHON_IN_VENV) -m pytest -q -m alone; fi
 
 # The main tests on the simulator of an older driver, with NVIDIA's compilers of that release.

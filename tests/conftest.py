@@ -23,7 +23,9 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """On a real GPU, other tests' processes would change what these see, or stall them."""
+    # The longest go first, so that no worker is left alone with them.
+    items.sort(key=lambda item: not re.search("torch|thrust|sim/runtime", item.nodeid))
+    # On a real GPU, other tests' processes would change what these see, or stall them.
     for item in items:
         file = item.nodeid.split("::")[0]
         subject = item.name if file.endswith("test_manual.py") else file

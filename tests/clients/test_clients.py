@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -15,21 +14,22 @@ assert sys.modules["cuda.core"].Device is sys.modules["cupola"].Device
 machine_code_only = pytest.mark.hardware("this client's kernels come without PTX")
 
 
-def is_installed(module):
-    return find_spec(module.partition(".")[0]) and find_spec(module)
+def require_importable(modules):
+    command = [sys.executable, "-c", f"import {', '.join(modules)}"]
+    if (result := subprocess.run(command, capture_output=True, text=True)).returncode:
+        pytest.skip(f"the client cannot be imported: {result.stderr.splitlines()[-1]}")
 
 
 @pytest.mark.parametrize(
     ("program", "needs"),
     [
-        ("numba_kernels", ["numba_cuda"]),
+        ("numba_kernels", ["numba.cuda.cudadrv.linkable_code"]),
         pytest.param("nvmath_on_torch", ["nvmath", "torch"], marks=machine_code_only),
         pytest.param("cccl_sum", ["cuda.compute", "cupy"], marks=machine_code_only),
     ],
 )
 def test_a_client_computes_the_right_answer(device, program, needs):
-    if missing := [module for module in needs if not is_installed(module)]:
-        pytest.skip(f"not installed: {', '.join(missing)}")
+    require_importable(needs)
     path = Path(__file__).parent / f"programs/{program}.py"
     command = [sys.executable, "-m", "cupola.compat", "-c", RUN_THEN_CHECK, path]
     result = subprocess.run(command, capture_output=True, text=True, timeout=200)

@@ -20,6 +20,11 @@ import cupola as cc
 
 MODELS = ("transformer", "ResNet-50")
 GIB = 1 << 30
+START_CUDA = """
+import ctypes
+cuda = ctypes.CDLL("libcuda.so.1")
+raise SystemExit(cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain((ctypes.c_void_p * 1)(), 0))
+"""
 
 
 def model_and_input(name: str) -> tuple[Any, Any]:
@@ -49,6 +54,8 @@ def export(name: str, folder: Path) -> None:
 def compile_ahead(name: str, folder: Path) -> None:
     import torch
 
+    # Otherwise it spends half a minute on finding out what the processor can do.
+    importlib.import_module("torch._inductor.config").cpp.vec_isa_ok = True
     model, x = model_and_input(name)
     with torch.no_grad():
         program = torch.export.export(model, (x,))
@@ -59,12 +66,14 @@ def start(how: str, folder: Path) -> None:
     import numpy as np
     import torch
 
+    x = torch.tensor(np.load(folder / "x.npy")).cuda()
     if how == "PyTorch":
-        model = torch.load(folder / "model.pt", weights_only=False, mmap=True)
-    else:
-        model = importlib.import_module("torch._inductor").aoti_load_package(folder / "model.pt2")
-    with torch.no_grad():
-        np.save(folder / "y.npy", model(torch.tensor(np.load(folder / "x.npy")).cuda()).cpu())
+        with torch.no_grad():
+            y = torch.load(folder / "model.pt", weights_only=False, mmap=True)(x)
+    else:  # Its C++ loader: `aoti_load_package` first probes the processor, for up to 25 s.
+        package = str(folder / "model.pt2")
+        (y,) = torch._C._aoti.AOTIModelPackageLoader(package, "model", False, 1, -1).run([x])
+    np.save(folder / "y.npy", y.cpu())
 
 
 def child(*words: object) -> list[str]:
@@ -89,11 +98,12 @@ def start_up_row(name: str, folder: Path, build: Path) -> Row:
 
     run = [build / "bin/cupola", "graph", "run", "graph", "x=in:x.npy", "output=out:y.npy"]
     ours = whole_process(run, 5)
+    limit = whole_process([sys.executable, "-S", "-c", START_CUDA], 5)
     peers = {"PyTorch": whole_process(child("start", "PyTorch", folder), 1)}
     if (folder / "model.pt2").exists():
         peers["AOTInductor"] = whole_process(child("start", "AOTInductor", folder), 1)
     work, ratio = f"Process start to first result, {name}", peers["PyTorch"] / ours
-    return Row(work, "s", ours, "faster than PyTorch", ratio, 10, None, peers, True)
+    return Row(work, "s", ours, "faster than PyTorch", ratio, 10, limit, peers, True)
 
 
 def replay_row(name: str, folder: Path) -> Row:

@@ -25,8 +25,9 @@ struct GraphOptions {
 /// A stored graph with the values that the command line gives its inputs.
 struct GraphJob {
   explicit GraphJob(const GraphOptions& options)
-      : stream(Device{options.device}),
-        definition(load_graph(options.file, {.device = stream.device(), .name = options.name})) {
+      : definition(
+            load_graph(options.file, {.device = Device{options.device}, .name = options.name})),
+        stream(Device{options.device}) {
     const std::vector<GraphInput> inputs = definition.inputs();
     if (options.repeat.value_or(1) < 1) throw ValueError("--repeat must be at least 1");
     for (const std::string_view assignment : options.assignments) {
@@ -64,8 +65,8 @@ struct GraphJob {
     return bindings;
   }
 
-  Stream stream;
   GraphDefinition definition;
+  Stream stream;
   std::vector<std::string> names;
   std::vector<Operand> operands;
 };

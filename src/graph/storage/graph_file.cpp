@@ -1,5 +1,7 @@
 // Saving and loading. The contents of memory pass through in pieces, and are never held whole.
 
+#include <future>
+
 #include <cupola/core/file.hpp>
 
 #include "core/container.hpp"
@@ -27,6 +29,14 @@ GraphModel decode_graph(std::string_view bytes, std::string_view what) {
 void require_no_name(const std::string& name, const std::filesystem::path& path) {
   if (!name.empty() && name != "main")
     fail<ValueError>("{} holds one graph, and none named '{}'", path.native(), name);
+}
+
+std::map<std::string, GraphDefinition> load_export(const std::filesystem::path& path,
+                                                   const LoadOptions& options, bool wants_all) {
+  // In a new process, reading the code hides behind the start of CUDA.
+  auto file = std::async(std::launch::async, [&] { return std::make_unique<ExportedFile>(path); });
+  primary_context((options.device ? *options.device : Device::current()).id());
+  return file.get()->load(options, wants_all);
 }
 
 class GraphWriter {
@@ -102,7 +112,7 @@ void GraphDefinition::save(const std::filesystem::path& path, SaveOptions option
 
 GraphDefinition load_graph(const std::filesystem::path& path, const LoadOptions& options) {
   if (detail::ExportedFile::is_at(path))
-    return detail::ExportedFile{path}.load(options, false).begin()->second;
+    return detail::load_export(path, options, false).begin()->second;
   detail::require_no_name(options.name, path);
   const detail::MappedContainer file{detail::kGraphFormat, path};
   return build_from(detail::decode_graph(file.bytes(), path.native()), options);
@@ -110,7 +120,7 @@ GraphDefinition load_graph(const std::filesystem::path& path, const LoadOptions&
 
 std::map<std::string, GraphDefinition> load_graphs(const std::filesystem::path& path,
                                                    const LoadOptions& options) {
-  if (detail::ExportedFile::is_at(path)) return detail::ExportedFile{path}.load(options, true);
+  if (detail::ExportedFile::is_at(path)) return detail::load_export(path, options, true);
   return {{"main", load_graph(path, options)}};
 }
 

@@ -30,9 +30,9 @@ struct Access {
   }
 
   /// For an object that is made of `Parts`, which users cannot vouch for.
-  template <class Object, class... Values>
-  static Object assemble(Values&&... parts) {
-    return Object(typename Object::Parts{std::forward<Values>(parts)...});
+  template <class Object, class First>
+  static Object begin_with(First first) {
+    return Object(std::move(first));
   }
   template <class Object>
   static auto& parts_of(Object& object) {

@@ -33,13 +33,17 @@ KernelCall::KernelCall(const LaunchConfig& launch_config, Kernel kernel, Argumen
     : config(launch_config), parts_{std::move(kernel)} {
   using Kind = Argument::Kind;
   const detail::KernelState& state = detail::state_of(parts_.kernel);
-  parts_.block = detail::pack_block(state.signature, state.name, arguments.list);
+  detail::pack_block(state.signature, state.name, arguments.list, parts_.block);
 
-  auto& kept = parts_.references;
+  const auto refer = [&](std::size_t index) -> auto& {
+    Reference& reference = parts_.references.emplace_back();
+    reference.index = index;
+    return reference.target;
+  };
   for (std::size_t i = 0; i < arguments.list.size(); ++i) {
     const Argument& argument = arguments.list[i];
     if (argument.kind == Kind::Buffer) {
-      kept.push_back({i, detail::retained_by_graph(*static_cast<const Buffer*>(argument.data))});
+      refer(i) = detail::retained_by_graph(*static_cast<const Buffer*>(argument.data));
     } else if (const ArrayRef* array = detail::array_in(argument)) {
       const bool has_context = detail::current_context(detail::driver()) != nullptr;
       const detail::ContextPointer context =
@@ -48,17 +52,17 @@ KernelCall::KernelCall(const LaunchConfig& launch_config, Kernel kernel, Argumen
       detail::require_reachable(*array, context->device, state.name, i);
       ArrayRef spanned = *array;
       spanned.size = detail::reach_of(*array);
-      kept.push_back({i, detail::retained_by_graph(detail::retain_array(spanned))});
+      refer(i) = detail::retained_by_graph(detail::retain_array(spanned));
     } else if (argument.kind == Kind::Symbol) {
-      kept.push_back({i, *static_cast<const Symbol*>(argument.data)});
+      refer(i) = *static_cast<const Symbol*>(argument.data);
     } else if (argument.kind == Kind::Resource) {
       const auto copy = std::make_shared<detail::ResourceState>(
           detail::state_of(*static_cast<const KernelResource*>(argument.data)));
       for (Buffer& buffer : copy->buffers) buffer = detail::retained_by_graph(buffer);
-      kept.push_back({i, detail::Access::wrap<KernelResource>(
-                             std::shared_ptr<const detail::ResourceState>{copy})});
+      refer(i) =
+          detail::Access::wrap<KernelResource>(std::shared_ptr<const detail::ResourceState>{copy});
     } else if (holds_bare_address(argument, state.signature.parameters[i])) {
-      kept.push_back({i, {}});
+      refer(i);
     }
   }
 }

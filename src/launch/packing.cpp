@@ -357,17 +357,16 @@ const void* PackedArguments::convert(const Argument& from, const Parameter& to, 
   return bytes;
 }
 
-ArgumentBlock pack_block(const Signature& signature, std::string_view kernel,
-                         std::span<const Argument> arguments) {
+void pack_block(const Signature& signature, std::string_view kernel,
+                std::span<const Argument> arguments, ArgumentBlock& block) {
   const std::vector<Parameter>& parameters = signature.parameters;
   const PackedArguments packed{signature, kernel, arguments};
   std::size_t size = 0;
   for (const Parameter& p : parameters) size = std::max<std::size_t>(size, p.offset + p.size);
-  ArgumentBlock block(size);
+  block.grow_to(size);
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    std::memcpy(block.begin() + parameters[i].offset, packed.pointers[i], parameters[i].size);
+    copy_argument(block.begin() + parameters[i].offset, packed.pointers[i], parameters[i].size);
   }
-  return block;
 }
 
 void refuse_argument_count(const Signature& signature, std::string_view kernel, std::size_t given) {
@@ -407,7 +406,8 @@ std::vector<std::byte> pack_arguments(const Signature& signature, Arguments argu
       detail::fail<StateError>("{}: its layout is not known until its code is loaded", name);
     }
   }
-  const detail::ArgumentBlock block = detail::pack_block(signature, name, arguments.list);
+  detail::ArgumentBlock block;
+  detail::pack_block(signature, name, arguments.list, block);
   return {block.begin(), block.end()};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <forward_list>
 #include <memory>
 #include <span>
@@ -34,9 +35,16 @@ std::string describe_argument(const Argument& argument);
 /// Whether a pointer to `wanted` may be given the elements of this buffer, array or address.
 bool elements_agree(const Argument& given, DType wanted);
 
-/// All the arguments, each at its parameter's offset.
-ArgumentBlock pack_block(const Signature& signature, std::string_view kernel,
-                         std::span<const Argument> arguments);
+/// Most arguments have 4 or 8 bytes, which need no call.
+inline void copy_argument(std::byte* to, const void* from, std::size_t size) {
+  size == 8   ? std::memcpy(to, from, 8)
+  : size == 4 ? std::memcpy(to, from, 4)
+              : std::memcpy(to, from, size);
+}
+
+/// Puts all the arguments in an empty `block`, each at its parameter's offset.
+void pack_block(const Signature& signature, std::string_view kernel,
+                std::span<const Argument> arguments, ArgumentBlock& block);
 
 [[noreturn]] void refuse_argument_count(const Signature& signature, std::string_view kernel,
                                         std::size_t given);

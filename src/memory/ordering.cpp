@@ -83,7 +83,7 @@ CUevent Ordering::own_event() { return event_ ? *event_ : event_.emplace(*on_.co
     other.context = context_of_producer(producer, on_);
     if (is_waited_for ? is_captured() : !wait_for(other)) other.context = nullptr;
   }
-  others_.push_back(std::move(other));
+  others_.emplace_back() = std::move(other);
 }
 
 /// False where that would tie a capture to work outside it.

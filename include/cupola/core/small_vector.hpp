@@ -2,7 +2,7 @@
 
 #include <array>
 #include <cstddef>
-#include <utility>
+#include <iterator>
 #include <vector>
 
 namespace cupola::detail {
@@ -11,18 +11,17 @@ namespace cupola::detail {
 template <class T, std::size_t kInline>
 class SmallVector {
  public:
-  SmallVector() = default;
-  /// Of `count` items, each `T{}`.
-  explicit SmallVector(std::size_t count)
-      : inline_count_(count <= kInline ? count : 0), spilled_(count <= kInline ? 0 : count) {}
+  /// Adds `T{}` until there are `count` items, which is no fewer than now.
+  void grow_to(std::size_t count) {
+    if (count > kInline) return spill(count);
+    inline_count_ = count;
+  }
 
-  T& push_back(T item) {
-    if (!spilled_.empty()) return spilled_.emplace_back(std::move(item));
-    if (inline_count_ < kInline) return inline_[inline_count_++] = std::move(item);
-    spilled_.reserve(2 * kInline);
-    for (T& each : inline_) spilled_.push_back(std::move(each));
-    inline_count_ = 0;
-    return spilled_.emplace_back(std::move(item));
+  /// Adds `T{}`.
+  T& emplace_back() {
+    if (inline_count_ < kInline) return inline_[inline_count_++];
+    spill(size() + 1);
+    return spilled_.back();
   }
 
   std::size_t size() const noexcept { return spilled_.empty() ? inline_count_ : spilled_.size(); }
@@ -33,6 +32,13 @@ class SmallVector {
   const T* end() const noexcept { return begin() + size(); }
 
  private:
+  [[gnu::noinline]] void spill(std::size_t count) {
+    if (spilled_.empty())
+      spilled_.assign(std::move_iterator{inline_.begin()}, std::move_iterator{inline_.end()});
+    spilled_.resize(count);
+    inline_count_ = kInline;
+  }
+
   std::size_t inline_count_ = 0;
   std::vector<T> spilled_;
   std::array<T, kInline> inline_{};

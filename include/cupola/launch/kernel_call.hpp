@@ -55,7 +55,7 @@ class KernelCall {
     detail::SmallVector<Reference, 4> references{};
     bool is_foreign = false;
   };
-  explicit KernelCall(Parts parts) : parts_(std::move(parts)) {}
+  explicit KernelCall(Kernel kernel) : parts_{std::move(kernel)} {}
 
   Parts parts_;
 };

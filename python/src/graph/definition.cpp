@@ -49,22 +49,47 @@ auto add_conditional(ConditionalType type, unsigned count) {
   };
 }
 
+/// Written by hand, as `launch` is: graphs of many thousands of nodes are made of these.
+template <class Self>
+PyObject* add_launch(PyObject* self, PyObject* const* objects, Py_ssize_t count,
+                     PyObject* keywords) {
+  const BindingsLock lock;
+  try {
+    if (count < 2 || (keywords && NB_TUPLE_GET_SIZE(keywords) > 0)) {
+      const nb::object by_name =
+          package_attribute("cupola._launch", "add_with_keywords")(nb::handle{self});
+      return PyObject_Vectorcall(by_name.ptr(), objects, count, keywords);
+    }
+    const auto* config = instance_of<LaunchConfig>(objects[0]);
+    if (!config) refuse_type("config", "a LaunchConfig", objects[0]);
+    const auto* kernel = instance_of<Kernel>(objects[1]);
+    if (!kernel) refuse_type("kernel", "a Kernel", objects[1]);
+    if (!nb::inst_ready(self)) throw TypeError("the object has not been initialized");
+    const auto* adder = adder_of(*nb::inst_ptr<Self>(self));
+    const PythonArguments arguments{kernel->name(), {objects + 2, objects + count}};
+    return node_object(
+               without_gil([&] { return adder->launch(*config, *kernel, arguments.view()); }))
+        .release()
+        .ptr();
+  } catch (...) {
+    set_python_error();
+    return nullptr;
+  }
+}
+
 /// On a definition the new node depends on nothing; on a node, on that node.
 template <class Self>
 void define_adders(nb::class_<Self>& type) {
   using enum NodeType;
   using Name = std::optional<std::string>;
+  static PyMethodDef launch_definition{
+      "launch", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(add_launch<Self>)),
+      METH_FASTCALL | METH_KEYWORDS,
+      "launch($self, config, kernel, *args)\n--\n\n"
+      "Add a kernel node. Its arguments are checked as in a launch."};
+  type.attr("launch") =
+      nb::steal(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(type.ptr()), &launch_definition));
   type.def(
-          "launch",
-          [](const Self& self, const LaunchConfig& config, const cupola::Kernel& kernel,
-             const nb::args& args) {
-            const PythonArguments views{kernel.name(), items_of(args)};
-            return NodeHandle<NodeOf<Kernel>>{node_object(
-                without_gil([&] { return adder_of(self)->launch(config, kernel, views.view()); }))};
-          },
-          "config"_a, "kernel"_a, "args"_a,
-          "Add a kernel node. Its arguments are checked as in a launch.")
-      .def(
           "join",
           [](const Self& self, const nb::args& others) {
             std::vector<GraphNode> nodes;

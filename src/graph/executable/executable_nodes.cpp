@@ -28,18 +28,6 @@ NodeRecord& member_of(const ExecutableState& graph, const GraphNode& given) {
   return node;
 }
 
-/// Nodes are mostly updated in the order of their making, and those of a large graph are not in the
-/// processor's cache. This loads the next one's parameters while the driver works. As a
-/// function of its own it would be dropped, for having no effect.
-[[gnu::always_inline]] inline void prefetch_after(const ExecutableState& graph,
-                                                  const NodeRecord& node) {
-  const std::vector<detail::Bundle>& bundles = graph.in_use->bundles;
-  if (node.index + 1 >= bundles.size() || !bundles[node.index + 1]) return;
-  const auto* next = reinterpret_cast<const char*>(bundles[node.index + 1].get());
-  for (std::size_t at = 0; at < sizeof(NodeParams); at += 64) __builtin_prefetch(next + at);
-  __builtin_prefetch(next + sizeof(NodeParams) - 1);
-}
-
 /// What the executable runs for this node, or null if an update from another graph has replaced it.
 const KernelCall* current_call(const ExecutableState& graph, const NodeRecord& node) {
   const std::vector<detail::Bundle>& bundles = graph.in_use->bundles;
@@ -128,7 +116,6 @@ void Graph::update(const GraphNode& given, const LaunchConfig& config, const Ker
     const detail::ContextScope scope{*node.context};
     return update(given, KernelCall{config, kernel, arguments});
   }
-  prefetch_after(graph, node);
   detail::KernelState& function = state_of(kernel);
   const detail::PackedArguments packed{function.signature, function.name, arguments.list};
   const CUDA_KERNEL_NODE_PARAMS native =

@@ -19,6 +19,9 @@ class Fields {
   void numbers(Numbers&... values) {
     if (sees_numbers) (bytes(std::as_writable_bytes(std::span{&values, 1})), ...);
   }
+  void numbers(Dim3& size) {
+    if (sees_numbers) bytes(std::as_writable_bytes(std::span{&size, 1}));
+  }
   /// A flag or an enumeration, whose greatest value is `last`.
   template <class T>
     requires(sizeof(T) == 1)

@@ -104,7 +104,11 @@ class KindOf : public NodeKind {
 
  private:
   std::shared_ptr<NodeParams> make_blank() const final {
-    return std::make_shared<NodeParams>(blank());
+    struct InPlace {  // A conversion's result is not moved.
+      operator Params() const { return kind.blank(); }
+      const KindOf& kind;
+    };
+    return std::make_shared<NodeParams>(std::in_place_type<Params>, InPlace{*this});
   }
   void visit_fields(NodeParams& params, Fields& visit) const final {
     fields(std::get<Params>(params), visit);

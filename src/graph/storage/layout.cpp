@@ -22,7 +22,7 @@ class Layout final : SomeFields {
 
  private:
   /// As the base's, but with no virtual call and a known size, since a file is mostly numbers.
-  void numbers(auto&... values) { (io_.raw(std::as_writable_bytes(std::span{&values, 1})), ...); }
+  void numbers(auto&... values) { io_.numbers(values...); }
 
   void bytes(std::span<std::byte> number) override { io_.raw(number); }
   void small(std::uint8_t& value, std::uint8_t last) override {
@@ -81,14 +81,11 @@ class Layout final : SomeFields {
     io_.nodes(graph.nodes, model_, [this](ModelNode& node) { fields(node); });
   }
 
-  void fields(ModelEdge& edge) {
-    numbers(edge.from);
-    io_.raw(std::as_writable_bytes(std::span{&edge.data, 1}));
-  }
+  void fields(ModelEdge& edge) { numbers(edge.from, edge.data); }
 
   void fields(ModelOperand& operand) {
-    choice(operand.kind, ModelOperand::Kind::Absent);
-    numbers(operand.argument, operand.index, operand.offset, operand.size);
+    numbers(operand.kind, operand.argument, operand.index, operand.offset, operand.size);
+    if (operand.kind > ModelOperand::Kind::Absent) refuse("a field has an unknown value");
   }
 
   void fields(ModelNode& node) {
@@ -111,6 +108,7 @@ struct Writing {
   void raw(std::span<const std::byte> bytes) {
     writer.bytes.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   }
+  void numbers(const auto&... values) { (writer.put(values), ...); }
   void text(std::string_view text) { writer.put_text(text); }
   void count(const auto& list, std::size_t) { writer.put_count(list.size()); }
   void nodes(std::vector<ModelNode>& list, const GraphModel&, const auto& write) {
@@ -129,10 +127,16 @@ struct Writing {
 };
 
 struct Reading {
-  [[gnu::always_inline]] void raw(std::span<std::byte> bytes) {
+  void raw(std::span<std::byte> bytes) {
     std::memcpy(bytes.data(), reader.take(bytes.size()).data(), bytes.size());
   }
-  void text(auto& text) { text = reader.get_text(); }
+  void numbers(auto&... values) {
+    const char* from = reader.take((sizeof values + ...)).data();
+    (std::memcpy(&values, std::exchange(from, from + sizeof values), sizeof values), ...);
+  }
+  void text(auto& text) {
+    if (const std::string_view stored = reader.get_text(); !stored.empty()) text = stored;
+  }
   void count(auto& list, std::size_t least_bytes_each) {
     list.resize(reader.get_count(least_bytes_each));
   }

@@ -1,12 +1,12 @@
 // From a model to a live graph.
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include "code/code_state.hpp"
 #include "graph/nodes/adding.hpp"
 #include "graph/storage/data.hpp"
+#include "launch/packing.hpp"
 
 namespace cupola::detail {
 namespace {
@@ -45,6 +45,15 @@ void check_bindings(const GraphModel& model, const LoadOptions& options) {
   };
   compare(wanted.callbacks, options.callbacks, "callback");
   compare(wanted.events, options.events, "event");
+}
+
+/// A large model is not in the processor's cache. As a call, this would be dropped for having no
+/// effect.
+[[gnu::always_inline]] inline void prefetch(const ModelNode& node) {
+  const auto* params = reinterpret_cast<const char*>(node.params.get());
+  for (std::size_t at = 0; at < sizeof(NodeParams); at += 64) __builtin_prefetch(params + at, 1);
+  __builtin_prefetch(node.arguments.data());
+  for (const ModelOperand& operand : node.operands) __builtin_prefetch(&operand);
 }
 
 class Rebuilder final : Fields {
@@ -96,6 +105,7 @@ class Rebuilder final : Fields {
     std::vector<CUgraphNode> after;
     std::vector<CUgraphEdgeData> edges;
     for (ModelNode& node : modelled.nodes) {
+      if (&node != &modelled.nodes.back()) prefetch((&node)[1]);
       after.clear();
       edges.clear();
       for (const ModelEdge& edge : node.after) {
@@ -165,13 +175,14 @@ class Rebuilder final : Fields {
     kernel = kernels_[head.index];
     is_foreign = model_.keeps_addresses;
     const std::vector<Parameter>& parameters = state_of(kernel).signature.parameters;
-    block = lay_out(head.index, parameters);
+    lay_out(head.index, parameters, block);
     while (references.size() < head.size) {
       const ModelOperand& operand = take_operand();
       const Parameter& parameter = item_at(parameters, operand.argument);
       if (!references.empty() && references.end()[-1].index >= operand.argument)
         refuse_model("a kernel's arguments are out of order");
-      auto& target = references.push_back({operand.argument, {}}).target;
+      auto& [index, target] = references.emplace_back();
+      index = operand.argument;
       std::uint64_t bits = 0;
       std::size_t size = sizeof bits;
       if (operand.kind == Kind::Condition) {
@@ -181,21 +192,23 @@ class Rebuilder final : Fields {
                  std::holds_alternative<ScalarInput>(inputs_[operand.index])) {
         size = size_of(scalar_of(operand).dtype());
         target = Symbol{scalar_of(operand)};
+      } else if (operand.kind == Kind::Address) {
+        bits = operand.offset;
       } else {
-        MemoryOperand memory = memory_of(operand);
-        bits = memory.address;
-        if (memory.buffer) target = std::move(*memory.buffer);
+        const Buffer& buffer = target.emplace<Buffer>(buffer_of(operand));
+        if (operand.kind != Kind::Input) bits = buffer.handle();
       }
       const bool is_view = std::holds_alternative<Buffer>(target) || operand.kind == Kind::Address;
       if (is_view ? parameter.size < size : parameter.size != size)
         refuse_model("a kernel's argument has the wrong size");
-      std::memcpy(block.begin() + parameter.offset, &bits, std::min(size, sizeof bits));
+      copy_argument(block.begin() + parameter.offset, &bits, std::min(size, sizeof bits));
     }
   }
 
   /// The current node's arguments, each at the offset that this driver wants.
-  ArgumentBlock lay_out(std::size_t kernel, const std::vector<Parameter>& parameters) const {
-    ArgumentBlock block(parameters.empty() ? 0 : parameters.back().offset + parameters.back().size);
+  void lay_out(std::size_t kernel, const std::vector<Parameter>& parameters,
+               ArgumentBlock& block) const {
+    if (!parameters.empty()) block.grow_to(parameters.back().offset + parameters.back().size);
     ByteReader stored{node_->arguments, "the graph"};
     for (std::size_t i = 0; i < parameters.size(); ++i) {
       const std::string_view bytes = model_.has_argument_blocks
@@ -203,10 +216,9 @@ class Rebuilder final : Fields {
                                          : stored.take(stored.get<std::uint32_t>());
       if (bytes.size() != parameters[i].size || parameters[i].offset + bytes.size() > block.size())
         refuse_model("a kernel's argument has the wrong size");
-      std::memcpy(block.begin() + parameters[i].offset, bytes.data(), bytes.size());
+      copy_argument(block.begin() + parameters[i].offset, bytes.data(), bytes.size());
     }
     if (!model_.has_argument_blocks) stored.expect_end();
-    return block;
   }
 
   /// It lies at the offset that the stored code gives, or failing that at the driver's.
@@ -232,6 +244,10 @@ class Rebuilder final : Fields {
 
   MemoryOperand memory_of(const ModelOperand& operand) const {
     if (operand.kind == Kind::Address) return operand.offset;
+    return buffer_of(operand);
+  }
+
+  Buffer buffer_of(const ModelOperand& operand) const {
     const Buffer* whole = operand.kind == Kind::Region       ? &regions_[operand.index]
                           : operand.kind == Kind::Allocation ? &item_at(allocations_, operand.index)
                           : operand.kind == Kind::Input

@@ -179,7 +179,7 @@ Kernel ModuleBuild::choose_compiled(const std::string& name, Arguments arguments
   for (const Signature* signature : named) {
     listing += "\n  " + signature->describe();
     try {
-      pack_block(*signature, name, arguments.list);
+      const PackedArguments checked{*signature, name, arguments.list};
       fitting.push_back(signature);
     } catch (const TypeError&) {
       continue;

@@ -12,7 +12,7 @@ template <class T>
 void visit_attribute(T& number, Fields& visit) {
   visit.numbers(number);
 }
-void visit_attribute(Dim3& size, Fields& visit) { visit.numbers(size.x, size.y, size.z); }
+void visit_attribute(Dim3& size, Fields& visit) { visit.numbers(size); }
 void visit_attribute(ClusterScheduling& policy, Fields& visit) {
   visit.choice(policy, ClusterScheduling::LoadBalancing);
 }
@@ -121,7 +121,8 @@ LaunchConfig read_config(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS& native
 ArgumentBlock read_arguments(const CUDA_KERNEL_NODE_PARAMS& native,
                              const std::vector<Parameter>& parameters) {
   if (parameters.empty()) return {};
-  ArgumentBlock block(parameters.back().offset + parameters.back().size);
+  ArgumentBlock block;
+  block.grow_to(parameters.back().offset + parameters.back().size);
   for (std::size_t i = 0; native.kernelParams && i < parameters.size(); ++i)
     std::memcpy(block.begin() + parameters[i].offset, native.kernelParams[i], parameters[i].size);
   if (native.kernelParams) return block;
@@ -149,7 +150,7 @@ class KernelKind final : public KindOf<node::Kernel> {
                Updatable::Yes) {}
 
   KernelCall blank() const override {
-    return Access::assemble<KernelCall>(closed<Kernel, KernelState>());
+    return Access::begin_with<KernelCall>(closed<Kernel, KernelState>());
   }
 
   void fields(KernelCall& call, Fields& visit) const override {
@@ -210,8 +211,8 @@ class KernelKind final : public KindOf<node::Kernel> {
     CUDA_KERNEL_NODE_PARAMS native{};
     driver().cuGraphKernelNodeGetParams(node, &native);
     const Kernel kernel = kernel_of_node(native.kern, native.func);
-    auto call =
-        Access::assemble<KernelCall>(kernel, read_arguments(native, kernel.signature().parameters));
+    auto call = Access::begin_with<KernelCall>(kernel);
+    Access::parts_of(call).block = read_arguments(native, kernel.signature().parameters);
     Access::parts_of(call).is_foreign = true;
     call.config = read_config(node, native);
     return call;

@@ -7,6 +7,8 @@ target_link_libraries(cupola_sim_ptx PRIVATE cupola_compression cupola_fmt Threa
 target_compile_options(cupola_sim_ptx PRIVATE -ffp-contract=off -fno-math-errno)
 # At -O2, g++ leaves most loops over the lanes of a warp unvectorized.
 target_compile_options(cupola_sim_ptx PRIVATE -ftree-vectorize)
+# Outside loops it joins fields that were just stored one by one, and that load stalls the processor.
+target_compile_options(cupola_sim_ptx PRIVATE -fno-tree-slp-vectorize)
 set_target_properties(cupola_sim_ptx PROPERTIES CXX_VISIBILITY_PRESET hidden)
 cupola_warnings(cupola_sim_ptx)
 

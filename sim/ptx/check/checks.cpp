@@ -42,8 +42,9 @@ void note_span(UsedMapping& mapping, Span span) {
 void note_access(const Instruction& instruction, const Reach& reach, bool is_write) {
   const uint64_t size = bytes_of(instruction.modes.type) * instruction.modes.count;
   const uint64_t begin = reach.region.begin + reach.offsets[first_lane(reach.lanes)];
-  note_span(*reach.region.mapping, {begin, begin + (reach.is_contiguous ? kWarpSize : 1) * size,
-                                    instruction.site, is_write});
+  note_span(*reach.region.mapping,
+            {begin, begin + (reach.is_contiguous(size) ? kWarpSize : 1) * size, instruction.site,
+             is_write});
 }
 
 [[noreturn]] void refuse_unwritten(Warp& warp, unsigned lane, const char* doing, uint64_t address) {
@@ -61,8 +62,9 @@ void check_written(Warp& warp, const Instruction& instruction, const Reach& reac
     if ((instruction.unread >> element & 1) != 0) continue;
     Mask unwritten = 0;
     reach.for_each([&](unsigned lane, const std::byte*) {
-      unwritten |= Mask{!is_word_written(mapping, (reach.offsets[lane] + element * size) / 4)}
-                   << lane;
+      if (!is_word_written(mapping, (reach.offsets[lane] + element * size) / 4)) [[unlikely]] {
+        unwritten |= lane_bit(lane);
+      }
     });
     for (const unsigned lane : Lanes{unwritten}) {
       const uint64_t offset = reach.offsets[lane] + element * size;
@@ -140,6 +142,9 @@ void check_rewrite(Warp& warp, const Instruction& instruction, const Reach& reac
   const uint64_t* values = warp.source(instruction.operands[1]);
   Rewriter now{block.index() % Rewriter::kBlocks + 1, instruction.site, 0,
                std::min(clock.age(), Rewriter::kOldest)};
+  // A fresh page that is read before it is written faults twice.
+  std::atomic_ref{mapping.rewriters[reach.offsets[first_lane(reach.lanes)] / 4]}.fetch_or(
+      0, std::memory_order_relaxed);
   for (const unsigned lane : Lanes{reach.lanes}) {
     const std::atomic_ref cell{mapping.rewriters[reach.offsets[lane] / 4]};
     now.thread = warp.index() * kWarpSize + lane;
@@ -236,7 +241,7 @@ bool check_store(Warp& warp, const Instruction& instruction, const Reach& reach)
   if (region.block == nullptr && (region.mapping == nullptr || !region.mapping->written))
     return false;
   const size_t size = bytes_of(instruction.modes.type) * instruction.modes.count;
-  if (reach.is_contiguous) {
+  if (reach.is_contiguous(size)) {
     note_written(region, reach.of(0), kWarpSize * size);
   } else {
     for (const unsigned lane : Lanes{reach.lanes}) note_written(region, reach.of(lane), size);

@@ -140,22 +140,33 @@ void SharedChecker::load(Warp& warp, const Instruction& instruction, const Reach
     if ((instruction.unread >> element & 1) != 0) continue;
     Poison poison;
     const size_t base = offset_of(reach.region.host) + element * size;
+    const auto is_settled = [=](size_t offset) {
+      const Stamp write = cells[offset / 4].write;
+      return static_cast<uint32_t>(write.time) - started < settled && write.poison == 0;
+    };
+    // Only the first word of a wider value is judged, since the rest may be padding.
     const auto visit = [&](unsigned lane, size_t offset, unsigned bytes) {
-      Cell& cell = cells[offset / 4];
-      Stamp now = first;
-      now.thread += lane;
-      now.bytes = bytes;
-      if (static_cast<uint32_t>(cell.write.time) - started >= settled || cell.write.poison != 0)
-          [[unlikely]] {
+      const Stamp now = first.of_lane(lane, bytes);
+      if (!is_settled(offset)) [[unlikely]] {
         check_read(warp, offset / 4, now, modes.is_volatile, poison);
       }
-      cell.read = now;
+      cells[offset / 4].read = now;
     };
-    if (size == 4 && reach.lanes == kAllLanes) {
+    Mask rest = reach.lanes;
+    if (reach.pattern == Pattern::kRepeated) {
+      // Only the last reader of a word is remembered.
+      for (unsigned lane = 0; lane < kWarpSize; lane += kRunLanes) {
+        const size_t offset = base + reach.offsets[lane];
+        if (!is_settled(offset)) break;
+        cells[offset / 4].read = first.of_lane(lane + kRunLanes - 1, bytes_in_word(offset, size));
+        rest &= ~(low_bits(kRunLanes) << lane);
+      }
+    }
+    if (size >= 4 && rest == kAllLanes) {
+#pragma GCC unroll 4
       for (unsigned lane = 0; lane < kWarpSize; ++lane) visit(lane, base + reach.offsets[lane], 15);
     } else {
-      // Only the first word of a wider value is judged, since the rest may be padding.
-      for (const unsigned lane : Lanes{reach.lanes}) {
+      for (const unsigned lane : Lanes{rest}) {
         const size_t offset = base + reach.offsets[lane];
         visit(lane, offset, bytes_in_word(offset, size));
       }
@@ -184,9 +195,9 @@ void SharedChecker::check_write(const Warp& warp, size_t word, Stamp now) const 
     report_race(word, now, "writes", read, "read");
 }
 
-void SharedChecker::store(Warp& warp, const Instruction& instruction, const Reach& reach) {
+template <size_t Size>
+void SharedChecker::store_elements(Warp& warp, const Instruction& instruction, const Reach& reach) {
   const Modes& modes = instruction.modes;
-  const size_t size = bytes_of(modes.type);
   const bool in_step = modes.is_volatile && !std::has_single_bit(warp.active());
   const Stamp first = stamp(warp, instruction.site,
                             in_step         ? kLockstep
@@ -196,29 +207,39 @@ void SharedChecker::store(Warp& warp, const Instruction& instruction, const Reac
     const uint64_t* values = warp.source(instruction.operands[1 + element]);
     const Poison poison = warp.poison_in(instruction.operands[1 + element]);
     for (const unsigned lane : Lanes{reach.lanes}) {
-      std::byte* memory = reach.of(lane) + element * size;
+      std::byte* memory = reach.region.host + reach.offsets[lane] + element * Size;
       const size_t offset = offset_of(memory);
       const bool is_undefined = (poison.lanes & lane_bit(lane)) != 0;
-      const bool is_same = std::memcmp(memory, &values[lane], size) == 0;
-      Stamp now = first;
-      now.thread += lane;
-      now.bytes = bytes_in_word(offset, size);
-      for (size_t word = offset / 4; word * 4 < offset + size; ++word) {
+      const bool is_same = std::memcmp(memory, &values[lane], Size) == 0;
+      const Stamp now = first.of_lane(lane, bytes_in_word(offset, Size));
+      for (size_t word = offset / 4; word < offset / 4 + (Size + 3) / 4; ++word) {
         Cell& cell = cells_[word];
+        const bool is_write_recent = cell.write.time >= all_ordered_;
         if (is_same && is_written(cell) && (cell.write.poison != 0) == is_undefined) {
           // A write that changes nothing can hurt no reader.
-          if (conflicts(cell.write, now, warp)) cell.write.kind = kQuiet;
+          if (is_write_recent && conflicts(cell.write, now, warp)) cell.write.kind = kQuiet;
           continue;
         }
-        check_write(warp, word, now);
+        if (is_write_recent || cell.read.time >= all_ordered_ || cell.write.kind == kGap) {
+          check_write(warp, word, now);
+        }
         cell.write = now;
-        if (is_undefined && size >= 4 && poison.site < kStampedSites) {
+        if (is_undefined && Size >= 4 && poison.site < kStampedSites) {
           cell.write.poison = (poison.firm & lane_bit(lane)) != 0 ? 2 : 1;
           cell.write.site = poison.site;
         }
       }
-      std::memcpy(memory, &values[lane], size);
+      std::memcpy(memory, &values[lane], Size);
     }
+  }
+}
+
+void SharedChecker::store(Warp& warp, const Instruction& instruction, const Reach& reach) {
+  switch (bytes_of(instruction.modes.type)) {
+    case 1: return store_elements<1>(warp, instruction, reach);
+    case 2: return store_elements<2>(warp, instruction, reach);
+    case 4: return store_elements<4>(warp, instruction, reach);
+    default: return store_elements<8>(warp, instruction, reach);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <string>
 #include <vector>
 
@@ -67,6 +68,14 @@ class SharedChecker {
     uint64_t poison : 2 = 0;  ///< 1 for an undefined value, and 2 if that is firm.
     uint64_t site : 20 = 0;
     uint64_t time : 25 = 0;
+
+    /// For a stamp of a warp's first lane and a whole word. One addition is quicker than
+    /// bit-fields.
+    Stamp of_lane(unsigned lane, unsigned covered) const {
+      const Stamp left_out{.bytes = 15 - covered};
+      return std::bit_cast<Stamp>(std::bit_cast<uint64_t>(*this) -
+                                  std::bit_cast<uint64_t>(left_out) + lane);
+    }
   };
 
   /// The last write and the last read of 4 bytes.
@@ -81,6 +90,8 @@ class SharedChecker {
     std::array<uint32_t, kWarpSize> acquired{};
   };
 
+  template <size_t Size>
+  void store_elements(Warp& warp, const Instruction& instruction, const Reach& reach);
   uint32_t tick();
   Stamp stamp(const Warp& warp, uint32_t site, Kind kind) const;
   size_t offset_of(const std::byte* memory) const { return memory - memory_; }

@@ -11,6 +11,7 @@ Block::Block(Grid& grid, MappingCache& mappings, Cluster& cluster, unsigned rank
       mappings_(mappings),
       cluster_(cluster),
       rank_(rank),
+      shared_begin_(grid.program.uses_reserved_shared ? 0 : kSharedBase),
       shared_end_(grid.kernel.dynamic_shared_address + grid.launch.dynamic_shared_bytes),
       shared_(align_up(shared_end_, 16)),
       checker_(grid.launch.checks ? std::make_unique<SharedChecker>(*this) : nullptr) {

@@ -42,6 +42,8 @@ class Block {
   std::span<Warp> warps() { return warps_; }
   /// Whole 16-byte pieces, though the last may reach past `shared_end`.
   std::span<std::byte> shared() { return shared_; }
+  /// The lowest address that the kernel may use.
+  uint32_t shared_begin() const { return shared_begin_; }
   uint32_t shared_end() const { return shared_end_; }
   /// Null if checks are off.
   SharedChecker* checker() { return checker_.get(); }
@@ -74,6 +76,7 @@ class Block {
   MappingCache& mappings_;
   Cluster& cluster_;
   unsigned rank_;
+  uint32_t shared_begin_;
   uint32_t shared_end_;
   std::vector<Warp> warps_;
   std::vector<std::byte> shared_;

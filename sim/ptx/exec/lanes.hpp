@@ -31,10 +31,13 @@ class Lanes {
 
 /// The lanes in which a predicate holds.
 inline Mask true_lanes(const uint64_t* predicate) {
-  Mask mask = 0;
-#pragma GCC unroll 32
-  for (unsigned lane = 0; lane < kWarpSize; ++lane) mask |= (predicate[lane] & 1) << lane;
-  return mask;
+  using Pair = uint64_t __attribute__((vector_size(16)));
+  Pair even_and_odd{};
+#pragma GCC unroll 16
+  for (unsigned lane = 0; lane < kWarpSize; lane += 2) {
+    even_and_odd |= (Pair{predicate[lane], predicate[lane + 1]} & 1) << lane;
+  }
+  return even_and_odd[0] | even_and_odd[1] << 1;
 }
 
 }  // namespace cupola::sim::ptx

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <vector>
 
 #include "ptx/exec/grid.hpp"
@@ -24,11 +25,20 @@ class MappingCache {
   explicit MappingCache(Grid& grid) : grid_(grid) {}
 
   /// Valid until the next call; null if no allocation holds `address`.
-  UsedMapping* find(uint64_t address);
+  UsedMapping* find(uint64_t address) {
+    if (grid_.frees.load(std::memory_order_acquire) == frees_seen_) [[likely]] {
+      for (UsedMapping& entry : entries_) {
+        if (address - entry.address < entry.size) return &entry;
+      }
+    }
+    return fetch(address);
+  }
   /// Hands the spans to the grid.
   void flush();
 
  private:
+  [[gnu::noinline]] UsedMapping* fetch(uint64_t address);
+
   Grid& grid_;
   std::array<UsedMapping, 16> entries_;
   size_t next_victim_ = 0;
@@ -48,16 +58,42 @@ struct Region {
   UsedMapping* mapping = nullptr;  ///< For an allocation.
 };
 
+/// A warp is judged in runs of so many lanes, since a block's rows are often shorter than a warp.
+inline constexpr unsigned kRunLanes = 8;
+
+/// How the addresses of a whole warp lie within every run. One run may be anywhere from the next.
+enum class Pattern : uint8_t {
+  kScattered,    ///< Also for part of a warp, and for local memory.
+  kRepeated,     ///< One address.
+  kConsecutive,  ///< Each just after the one before.
+};
+
 /// Where some lanes of a warp go within one region.
 struct Reach {
   Region region;
   Mask lanes = 0;
-  /// All lanes, each just after the one before.
-  bool is_contiguous = false;
-  std::array<uint64_t, kWarpSize> offsets;
+  Pattern pattern = Pattern::kScattered;
+  alignas(32) std::array<uint64_t, kWarpSize> offsets;
+
+  /// Whether the accesses of all lanes, each of `size` bytes, make one piece.
+  bool is_contiguous(uint64_t size) const {
+    bool joined = pattern == Pattern::kConsecutive;
+    for (unsigned lane = kRunLanes; lane < kWarpSize; lane += kRunLanes) {
+      joined &= offsets[lane] == offsets[0] + lane * size;
+    }
+    return joined;
+  }
 
   std::byte* of(unsigned lane) const {
     return region.host + lane * region.lane_stride + offsets[lane];
+  }
+
+  /// Calls `visit(lane, memory)` for the first lane of each run, unless the pattern is scattered.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each_run(Visit visit) const {
+    std::byte* const host = region.host;
+#pragma GCC unroll 4
+    for (unsigned lane = 0; lane < kWarpSize; lane += kRunLanes) visit(lane, host + offsets[lane]);
   }
 
   /// Calls `visit(lane, memory)` for each of `lanes`.
@@ -82,6 +118,12 @@ class Addresses {
         mask_(low_bits(instruction.modes.short_address ? 32 : 64)) {}
 
   uint64_t operator[](unsigned lane) const { return (base_[lane] + offset_) & mask_; }
+  /// Fills a vector with the addresses from `lane` on.
+  template <class Vector>
+  void read(unsigned lane, Vector& addresses) const {
+    std::memcpy(&addresses, base_ + lane, sizeof addresses);
+    addresses = (addresses + offset_) & mask_;
+  }
 
  private:
   const uint64_t* base_;
@@ -99,7 +141,7 @@ class Accessor {
 
   std::byte* at(unsigned lane, uint64_t address) {
     if (address - region_.begin >= region_.starts || (address & (size_ - 1)) != 0) [[unlikely]] {
-      resolve(lane, address, region_);
+      resolve(lane, address);
     }
     return region_.host + lane * region_.lane_stride + (address - region_.begin);
   }
@@ -107,15 +149,11 @@ class Accessor {
   /// The same for `bytes` in a row, a multiple of the size.
   std::byte* range(unsigned lane, uint64_t address, uint64_t bytes);
 
-  /// The first of `lanes`, and all others that share its region.
-  void locate(Mask lanes, Addresses addresses, Reach& reach) const;
-
   /// That of the last address.
   const Region& region() const { return region_; }
 
  private:
-  /// Fills `region` in place: copying a result that was just written stalls the processor.
-  void resolve(unsigned lane, uint64_t address, Region& region) const;
+  void resolve(unsigned lane, uint64_t address);
 
   Warp& warp_;
   Space space_;

@@ -104,7 +104,7 @@ void Warp::run_selected() {
     }
     instruction.execute(*this, instruction);
   } while (pc_ < stop_pc_);
-  instructions_ += count * std::popcount(lanes);
+  instructions_ += count * (lanes == kAllLanes ? kWarpSize : std::popcount(lanes));
 }
 
 void Warp::enter(Frame& frame, uint32_t pc, Mask active) {

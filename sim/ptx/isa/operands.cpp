@@ -137,7 +137,7 @@ std::optional<Instruction> Decoder::read_name(const Argument& argument, Type typ
   const auto symbol = find(argument.name);
   if (!symbol) {
     const SpecialRegister special = find_special_register(*this, argument);
-    return step(special.read, result, kNoOperand, special.immediate);
+    return step(special.choose_reader(), result, kNoOperand, special.immediate);
   }
 
   Handler handler = nullptr;

@@ -12,12 +12,12 @@ namespace {
 
 /// A register that is the same in all lanes. The immediate is its axis or its value.
 template <auto Read>
-void per_warp(Warp& warp, const Instruction& instruction) {
+void read_per_warp(Warp& warp, const Instruction& instruction) {
   broadcast(warp, instruction.operands[0], Read(warp, instruction.immediate));
 }
 
 template <auto Read>
-void per_lane(Warp& warp, const Instruction& instruction) {
+void read_per_lane(Warp& warp, const Instruction& instruction) {
   uint64_t* out = warp.result(instruction.operands[0]);
   for_each_lane(warp.active(), [=](unsigned lane) { out[lane] = Read(lane); });
 }
@@ -27,6 +27,11 @@ void read_thread_index(Warp& warp, const Instruction& instruction) {
   const uint64_t* index = warp.thread_index(instruction.immediate).lanes.data();
   for_each_lane(warp.active(), [=](unsigned lane) { out[lane] = index[lane]; });
 }
+
+template <auto Read>
+constexpr auto per_warp = vectorized<read_per_warp<Read>>;
+template <auto Read>
+constexpr auto per_lane = vectorized<read_per_lane<Read>>;
 
 const Launch& launch_of(Warp& warp) { return warp.block().grid().launch; }
 
@@ -78,11 +83,11 @@ struct NamedRegister {
   bool has_axes = false;
 };
 
-constexpr Handler kCycles = per_warp<nanoseconds<std::chrono::steady_clock>>;
-constexpr Handler kWallClock = per_warp<nanoseconds<std::chrono::system_clock>>;
+constexpr auto kCycles = per_warp<nanoseconds<std::chrono::steady_clock>>;
+constexpr auto kWallClock = per_warp<nanoseconds<std::chrono::system_clock>>;
 
 constexpr auto kSpecialRegisters = std::to_array<NamedRegister>({
-    {"%tid", {read_thread_index}, true},
+    {"%tid", {vectorized<read_thread_index>}, true},
     {"%ntid", {per_warp<block_size>}, true},
     {"%ctaid", {per_warp<block_index>}, true},
     {"%nctaid", {per_warp<grid_size>}, true},

@@ -5,7 +5,7 @@
 namespace cupola::sim::ptx {
 
 struct SpecialRegister {
-  Handler read = nullptr;
+  Handler (*choose_reader)() = nullptr;
   uint64_t immediate = 0;
 };
 

@@ -134,16 +134,16 @@ uint32_t permute_bytes(uint32_t a, uint32_t b, uint32_t selector, Modes modes) {
 
 void decode_logic(Decoder& decoder) {
   decoder.modes.type = decoder.take_type(kLogicTypes);
-  Handler handler = lanewise_hot<bit_xor>;
-  if (decoder.opcode() == "and") handler = lanewise_hot<bit_and>;
-  if (decoder.opcode() == "or") handler = lanewise_hot<bit_or>;
+  Handler handler = lanewise_hot<bit_xor>();
+  if (decoder.opcode() == "and") handler = lanewise_hot<bit_and>();
+  if (decoder.opcode() == "or") handler = lanewise_hot<bit_or>();
   decoder.emit_uniform(handler, 2);
 }
 
 void decode_not(Decoder& decoder) {
   const bool logical = decoder.opcode() == "cnot";
   decoder.modes.type = decoder.take_type(logical ? kBitTypes : kLogicTypes);
-  decoder.emit_uniform(logical ? lanewise<is_zero> : lanewise_hot<bit_not>, 1);
+  decoder.emit_uniform(logical ? lanewise<is_zero> : lanewise_hot<bit_not>(), 1);
 }
 
 void decode_lop3(Decoder& decoder) {
@@ -155,8 +155,8 @@ void decode_lop3(Decoder& decoder) {
 void decode_shift(Decoder& decoder) {
   const bool left = decoder.opcode() == "shl";
   const Type type = decoder.take_type(left ? kBitTypes : kBitTypes | kIntegerTypes);
-  const auto right = []<class T>(T) -> Handler { return lanewise_hot<shift_right<T>>; };
-  decoder.emit_simple(left ? lanewise_hot<shift_left> : for_integer(type, right), type,
+  const auto right = []<class T>(T) -> Handler { return lanewise_hot<shift_right<T>>(); };
+  decoder.emit_simple(left ? lanewise_hot<shift_left>() : for_integer(type, right), type,
                       {type, Type::kU32});
 }
 

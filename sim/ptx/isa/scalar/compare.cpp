@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "ptx/isa/float_format.hpp"
 #include "ptx/isa/lanewise.hpp"
 #include "ptx/isa/opcodes.hpp"
@@ -10,11 +12,15 @@ enum Outcomes : uint8_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
 
 enum Combination : uint8_t { kWithAnd, kWithOr, kWithXor };
 
+/// Returns 1 or 0, as a word and without a branch, so that loops over lanes are vectorized.
 template <class T>
-bool compare_values(T a, T b, Modes modes) {
-  unsigned outcome = (a < b) * kLess + (a == b) * kEqual + (a > b) * kGreater;
-  if constexpr (std::is_floating_point_v<T>) outcome += (outcome == 0) * kUnordered;
-  return (outcome & modes.variant) != 0;
+uint32_t compare_values(T a, T b, Modes modes) {
+  const auto holds = [&](Outcomes outcome, bool happens) {
+    return (modes.variant / outcome & 1U) & (happens ? ~0U : 0U);
+  };
+  uint32_t answer = holds(kLess, a < b) | holds(kEqual, a == b) | holds(kGreater, a > b);
+  if constexpr (std::is_floating_point_v<T>) answer |= holds(kUnordered, std::isunordered(a, b));
+  return answer;
 }
 
 template <unsigned Shift>
@@ -23,7 +29,7 @@ bool compare_encoded(uint64_t a, uint64_t b, Modes modes) {
   const auto value = [&](uint64_t bits) {
     return format.decode(modes.ftz ? format.flush(bits >> Shift) : bits >> Shift);
   };
-  return compare_values(value(a), value(b), modes);
+  return compare_values(value(a), value(b), modes) != 0;
 }
 
 /// Operands: two results, the answers for the two halves, and the predicate to combine them with.
@@ -68,10 +74,15 @@ uint8_t take_comparison(Decoder& decoder, Type type) {
 
 Handler comparison_handler(const Modes& modes) {
   const Type type = modes.source_type;
-  if (type == Type::kF32 && !modes.ftz) return lanewise_hot<compare_values<float>>;
-  if (type == Type::kF64) return lanewise_hot<compare_values<double>>;
+  if (type == Type::kF32 && !modes.ftz) return halfwise_hot<compare_values<float>>();
+  if (type == Type::kF64) return lanewise_hot<compare_values<double>>();
   if (is_float(type)) return lanewise<compare_encoded<0>>;
-  return for_integer(type, []<class T>(T) -> Handler { return lanewise_hot<compare_values<T>>; });
+  return for_integer(type, []<class T>(T) -> Handler {
+    if constexpr (sizeof(T) == 4)
+      return halfwise_hot<compare_values<T>>();
+    else
+      return lanewise_hot<compare_values<T>>();
+  });
 }
 
 /// Emits what `setp` and `set` share. `second` gets the upper half's answer or, where there is only
@@ -119,14 +130,14 @@ void decode_set(Decoder& decoder) {
   if (packed_count(decoder.modes.source_type) == 2) {
     decoder.emit(lanewise<choose_halves>, {result}, {low, high, decoder.constant(truth & 0xFFFF)});
   } else {
-    decoder.emit(lanewise_hot<choose_by_predicate>, {result},
+    decoder.emit(lanewise_hot<choose_by_predicate>(), {result},
                  {decoder.constant(truth), decoder.constant(0), low});
   }
 }
 
 void decode_selp(Decoder& decoder) {
   const Type type = decoder.take_type(kScalarTypes);
-  decoder.emit_simple(lanewise_hot<choose_by_predicate>, type, {type, type, Type::kPred});
+  decoder.emit_simple(lanewise_hot<choose_by_predicate>(), type, {type, type, Type::kPred});
 }
 
 void decode_slct(Decoder& decoder) {
@@ -139,7 +150,7 @@ void decode_slct(Decoder& decoder) {
   const Operand holds = decoder.temporary();
   decoder.emit(comparison_handler(modes), {holds},
                {decoder.source(3, modes.source_type), decoder.constant(0)});
-  decoder.emit(lanewise_hot<choose_by_predicate>, {decoder.result(0, type)},
+  decoder.emit(lanewise_hot<choose_by_predicate>(), {decoder.result(0, type)},
                {decoder.source(1, type), decoder.source(2, type), holds});
 }
 

@@ -106,15 +106,15 @@ Handler host_conversion(const Modes& modes) {
   }
   const auto is = [&](Type to, Type from) { return modes.type == to && modes.source_type == from; };
   if (is(Type::kF32, Type::kF32) || is(Type::kF64, Type::kF64))
-    return lanewise_hot<host_cast<uint64_t, uint64_t>>;
-  if (is(Type::kS64, Type::kS32)) return lanewise_hot<host_cast<int64_t, int32_t>>;
-  if (is(Type::kU64, Type::kU32)) return lanewise_hot<host_cast<uint64_t, uint32_t>>;
-  if (is(Type::kU32, Type::kU64)) return lanewise_hot<host_cast<uint32_t, uint64_t>>;
-  if (is(Type::kF32, Type::kS32)) return lanewise_hot<host_cast<float, int32_t>>;
-  if (is(Type::kF32, Type::kU32)) return lanewise_hot<host_cast<float, uint32_t>>;
-  if (is(Type::kF64, Type::kS32)) return lanewise_hot<host_cast<double, int32_t>>;
-  if (is(Type::kF64, Type::kF32)) return lanewise_hot<host_cast<double, float>>;
-  if (is(Type::kF32, Type::kF64)) return lanewise_hot<host_cast<float, double>>;
+    return lanewise_hot<host_cast<uint64_t, uint64_t>>();
+  if (is(Type::kS64, Type::kS32)) return lanewise_hot<host_cast<int64_t, int32_t>>();
+  if (is(Type::kU64, Type::kU32)) return lanewise_hot<host_cast<uint64_t, uint32_t>>();
+  if (is(Type::kU32, Type::kU64)) return lanewise_hot<host_cast<uint32_t, uint64_t>>();
+  if (is(Type::kF32, Type::kS32)) return lanewise_hot<host_cast<float, int32_t>>();
+  if (is(Type::kF32, Type::kU32)) return lanewise_hot<host_cast<float, uint32_t>>();
+  if (is(Type::kF64, Type::kS32)) return lanewise_hot<host_cast<double, int32_t>>();
+  if (is(Type::kF64, Type::kF32)) return lanewise_hot<host_cast<double, float>>();
+  if (is(Type::kF32, Type::kF64)) return lanewise_hot<host_cast<float, double>>();
   return nullptr;
 }
 
@@ -125,7 +125,7 @@ Handler conversion_handler(const Modes& modes) {
     return is_float(modes.type) ? lanewise<float_to_float> : lanewise<float_to_integer>;
   }
   if (is_float(modes.type)) return lanewise<integer_to_float>;
-  return modes.saturate ? lanewise<clamp_integer> : lanewise_hot<resize_integer>;
+  return modes.saturate ? lanewise<clamp_integer> : lanewise_hot<resize_integer>();
 }
 
 /// `modes.variant` is the width of each of the two, and the bits of `rest` move up above them.

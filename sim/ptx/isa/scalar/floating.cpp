@@ -147,31 +147,19 @@ constexpr Handler modified_handler(float (*)(Sources...)) {
 template <auto Operation>
 Handler single(const Modes& modes) {
   return modes.ftz || modes.saturate ? modified_handler<Operation>(Operation)
-                                     : lanewise_hot<Operation>;
+                                     : lanewise_hot<Operation>();
 }
 
 template <auto Single, auto Double>
 Handler by_precision(const Modes& modes) {
-  return modes.type == Type::kF32 ? single<Single>(modes) : lanewise_hot<Double>;
+  return modes.type == Type::kF32 ? single<Single>(modes) : lanewise_hot<Double>();
 }
 
-#ifdef __x86_64__
-/// Without this, a build for any x86-64 calls the C library for each lane.
-template <class T>
-[[gnu::target("avx2,fma"), gnu::flatten]] void native_fma(Warp& warp,
-                                                          const Instruction& instruction) {
-  lanewise<float_fma<T>>(warp, instruction);
-}
-#endif
-
-Handler fma_handler(const Modes& modes) {
-#ifdef __x86_64__
-  if (!modes.ftz && !modes.saturate && __builtin_cpu_supports("avx2") &&
-      __builtin_cpu_supports("fma")) {
-    return modes.type == Type::kF32 ? native_fma<float> : native_fma<double>;
-  }
-#endif
-  return by_precision<float_fma<float>, float_fma<double>>(modes);
+/// `by_precision`, for an operation that takes the host one quick instruction.
+template <auto Single, auto Double>
+Handler quick_by_precision(const Modes& modes) {
+  if (modes.type != Type::kF32) return lanewise_hot<Double>();
+  return modes.ftz || modes.saturate ? modified_handler<Single>(Single) : halfwise_hot<Single>();
 }
 
 /// The call through a pointer keeps the compiler from moving arithmetic out of the mode.
@@ -206,12 +194,12 @@ void decode_float_arithmetic(Decoder& decoder) {
   const std::string_view opcode = decoder.opcode();
   if (opcode == "fma" || opcode == "mad") {
     require_rounding(decoder);
-    return emit_rounded(decoder, fma_handler(modes), 3);
+    return emit_rounded(decoder, quick_by_precision<float_fma<float>, float_fma<double>>(modes), 3);
   }
   decoder.take_rounding();
-  Handler handler = by_precision<float_mul<float>, float_mul<double>>(modes);
-  if (opcode == "add") handler = by_precision<float_add<float>, float_add<double>>(modes);
-  if (opcode == "sub") handler = by_precision<float_sub<float>, float_sub<double>>(modes);
+  Handler handler = quick_by_precision<float_mul<float>, float_mul<double>>(modes);
+  if (opcode == "add") handler = quick_by_precision<float_add<float>, float_add<double>>(modes);
+  if (opcode == "sub") handler = quick_by_precision<float_sub<float>, float_sub<double>>(modes);
   emit_rounded(decoder, handler, 2);
 }
 

@@ -18,6 +18,7 @@ uint64_t wrapping_add(uint64_t a, uint64_t b) { return a + b; }
 uint64_t wrapping_sub(uint64_t a, uint64_t b) { return a - b; }
 uint64_t wrapping_neg(uint64_t a) { return 0 - a; }
 uint64_t wrapping_mad(uint64_t a, uint64_t b, uint64_t c) { return a * b + c; }
+uint32_t wrapping_mad32(uint32_t a, uint32_t b, uint32_t c) { return a * b + c; }
 
 int32_t saturate32(int64_t value) { return std::clamp<int64_t>(value, INT32_MIN, INT32_MAX); }
 int32_t saturating_add(int32_t a, int32_t b) { return saturate32(int64_t{a} + b); }
@@ -141,7 +142,7 @@ void decode_integer_add(Decoder& decoder) {
   }
   const Type type = decoder.modes.type =
       decoder.take_type(subtract ? kIntegerTypes : kIntegerTypes | kPackedTypes);
-  Handler handler = subtract ? lanewise_hot<wrapping_sub> : lanewise_hot<wrapping_add>;
+  Handler handler = subtract ? lanewise_hot<wrapping_sub>() : lanewise_hot<wrapping_add>();
   if (kPackedTypes.contains(type)) handler = lanewise<packed_add>;
   if (type == Type::kS32 && decoder.take("sat")) {
     handler = subtract ? lanewise<saturating_sub> : lanewise<saturating_add>;
@@ -155,9 +156,10 @@ void decode_integer_multiply(Decoder& decoder) {
   const Type type = decoder.modes.type = decoder.take_type(kIntegerTypes);
   const Type result = half == kWide ? widened(decoder, type) : type;
 
-  Handler handler = lanewise_hot<wrapping_mad>;
+  Handler handler =
+      bits_of(type) == 64 ? lanewise_hot<wrapping_mad>() : halfwise_hot<wrapping_mad32>();
   if (half == kWide) {
-    handler = for_integer(type, []<class T>(T) -> Handler { return lanewise_hot<wide_mad<T>>; });
+    handler = for_integer(type, []<class T>(T) -> Handler { return lanewise_hot<wide_mad<T>>(); });
   } else if (half == kHigh && adds && type == Type::kS32 && decoder.take("sat")) {
     handler = lanewise<saturating_high_mad>;
   } else if (half == kHigh) {

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "ptx/check/checks.hpp"
+#include "ptx/exec/locate.hpp"
 #include "ptx/isa/access.hpp"
 #include "ptx/isa/lanewise.hpp"
 #include "ptx/isa/opcodes.hpp"
@@ -10,44 +11,106 @@
 namespace cupola::sim::ptx {
 namespace {
 
-// Blocks race as they may on a GPU, so every access is a relaxed atomic one, which costs nothing.
+// Blocks race as they may on a GPU, so an access to global memory is a relaxed atomic one.
 template <class T>
 std::atomic_ref<T> element_at(std::byte* memory, unsigned index) {
   return std::atomic_ref<T>{reinterpret_cast<T*>(memory)[index]};
 }
 
+template <class T>
+uint64_t load_element(std::byte* memory, unsigned index) {
+  return to_bits(element_at<T>(memory, index).load(std::memory_order_relaxed));
+}
+
+/// Writes four lanes at once, since the next instruction stalls if it reads a vector that was
+/// written in pieces.
+void write_quad(uint64_t* lanes, const Quad& values) { std::memcpy(lanes, &values, sizeof values); }
+
 template <class T, unsigned Count>
-[[gnu::flatten]] void load_elements(Warp& warp, const Instruction& instruction) {
-  const Addresses addresses{warp.source(instruction.operands[Count]), instruction};
-  const Accessor memory{warp, instruction.modes.space, Access::kRead, sizeof(T) * Count};
-  std::array<uint64_t*, Count> out{};
-  for (unsigned i = 0; i < Count; ++i) out[i] = warp.result(instruction.operands[i]);
-  Reach reach;
-  for (Mask rest = warp.active(); rest != 0; rest &= ~reach.lanes) {
-    memory.locate(rest, addresses, reach);
-    if (warp.block().checker() != nullptr) check_load(warp, instruction, reach);
-    reach.for_each([=](unsigned lane, std::byte* data) {
-      for (unsigned i = 0; i < Count; ++i) {
-        out[i][lane] = to_bits(element_at<T>(data, i).load(std::memory_order_relaxed));
-      }
+void load_repeated(std::byte* memory, unsigned element, uint64_t* run) {
+  const Quad values = Quad{} + load_element<T>(memory, element);
+  for (unsigned lane = 0; lane < kRunLanes; lane += 4) write_quad(run + lane, values);
+}
+
+template <class T, unsigned Count>
+void load_consecutive(std::byte* memory, unsigned element, uint64_t* run) {
+  const auto read = [=](unsigned lane) { return load_element<T>(memory, lane * Count + element); };
+#pragma GCC unroll 2
+  for (unsigned lane = 0; lane < kRunLanes; lane += 4) {
+    write_quad(run + lane, Quad{read(lane), read(lane + 1), read(lane + 2), read(lane + 3)});
+  }
+}
+
+/// One host thread runs a whole cluster, so shared memory needs no atomics, and may move in
+/// vectors.
+template <class T, unsigned Count>
+void load_consecutive_shared(std::byte* memory, unsigned element, uint64_t* run) {
+  using Element [[gnu::may_alias]] = T;
+  const auto* __restrict values = reinterpret_cast<const Element*>(memory);
+  uint64_t* __restrict out = run;
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+  for (size_t lane = 0; lane < kRunLanes; ++lane)
+    out[lane] = to_bits(values[lane * Count + element]);
+}
+
+template <class T, unsigned Count>
+void load_lanes(const Reach& reach, const std::array<uint64_t*, Count>& out) {
+  const auto load_runs = [&]<auto LoadRun> {
+    reach.for_each_run([=](unsigned first, std::byte* memory) {
+#pragma GCC unroll 4
+      for (unsigned i = 0; i < Count; ++i) LoadRun(memory, i, out[i] + first);
+    });
+  };
+  if (reach.pattern == Pattern::kRepeated) {
+    load_runs.template operator()<load_repeated<T, Count>>();
+  } else if (reach.pattern == Pattern::kConsecutive && reach.region.block != nullptr) {
+    load_runs.template operator()<load_consecutive_shared<T, Count>>();
+  } else if (reach.pattern == Pattern::kConsecutive) {
+    load_runs.template operator()<load_consecutive<T, Count>>();
+  } else {
+    reach.for_each([=](unsigned lane, std::byte* memory) {
+      for (unsigned i = 0; i < Count; ++i) out[i][lane] = load_element<T>(memory, i);
     });
   }
 }
 
 template <class T, unsigned Count>
-[[gnu::flatten]] void store_elements(Warp& warp, const Instruction& instruction) {
+void load_elements(Warp& warp, const Instruction& instruction) {
+  const Addresses addresses{warp.source(instruction.operands[Count]), instruction};
+  std::array<uint64_t*, Count> out{};
+  for (unsigned i = 0; i < Count; ++i) out[i] = warp.result(instruction.operands[i]);
+  Reach reach;
+  for (Mask rest = warp.active(); rest != 0; rest &= ~reach.lanes) {
+    locate<sizeof(T) * Count>(warp, instruction.modes.space, Access::kRead, rest, addresses, reach);
+    if (warp.block().checker() != nullptr) check_load(warp, instruction, reach);
+    load_lanes<T, Count>(reach, out);
+  }
+}
+
+template <class T, unsigned Count>
+void store_elements(Warp& warp, const Instruction& instruction) {
   const Addresses addresses{warp.source(instruction.operands[0]), instruction};
-  const Accessor memory{warp, instruction.modes.space, Access::kWrite, sizeof(T) * Count};
   std::array<const uint64_t*, Count> values{};
   for (unsigned i = 0; i < Count; ++i) values[i] = warp.source(instruction.operands[1 + i]);
   Reach reach;
   for (Mask rest = warp.active(); rest != 0; rest &= ~reach.lanes) {
-    memory.locate(rest, addresses, reach);
+    locate<sizeof(T) * Count>(warp, instruction.modes.space, Access::kWrite, rest, addresses,
+                              reach);
     if (warp.block().checker() != nullptr && check_store(warp, instruction, reach)) continue;
-    reach.for_each([=](unsigned lane, std::byte* data) {
+    const auto store = [=](unsigned lane, std::byte* memory) {
       for (unsigned i = 0; i < Count; ++i) {
-        element_at<T>(data, i).store(static_cast<T>(values[i][lane]), std::memory_order_relaxed);
+        element_at<T>(memory, i).store(static_cast<T>(values[i][lane]), std::memory_order_relaxed);
       }
+    };
+    if (reach.pattern != Pattern::kConsecutive) {
+      reach.for_each(store);
+      continue;
+    }
+    reach.for_each_run([=](unsigned first, std::byte* memory) {
+#pragma GCC unroll 8
+      for (unsigned i = 0; i < kRunLanes; ++i) store(first + i, memory + i * Count * sizeof(T));
     });
   }
 }
@@ -55,13 +118,12 @@ template <class T, unsigned Count>
 /// For a kernel's parameter, where all lanes read one place.
 template <class T>
 void load_uniform(Warp& warp, const Instruction& instruction) {
-  const auto& parameters = warp.block().grid().parameters;
-  const uint64_t offset = instruction.immediate;
-  if (offset % sizeof(T) != 0 || offset + sizeof(T) > parameters.size()) [[unlikely]] {
-    return load_elements<T, 1>(warp, instruction);  // It reports the fault.
-  }
+  Region region;
+  const uint64_t address = kKernelParamBase + instruction.immediate;
+  find_region(warp, Space::kParam, Access::kRead, sizeof(T), first_lane(warp.active()), address,
+              region);
   T value;
-  std::memcpy(&value, parameters.data() + offset, sizeof value);
+  std::memcpy(&value, region.host + (address - region.begin), sizeof value);
   broadcast(warp, instruction.operands[0], to_bits(value));
 }
 
@@ -93,6 +155,15 @@ template <class Choose>
 Handler for_element(Type type, Choose choose) {
   if (bits_of(type) > 8) return for_integer(type, choose);
   return is_signed(type) ? choose(int8_t{}) : choose(uint8_t{});
+}
+
+/// Calls `choose<Count>()` for a vector of `count` elements, which has at most 16 bytes.
+template <class T, class Choose>
+Handler for_count(unsigned count, Choose choose) {
+  if constexpr (sizeof(T) < 8) {
+    if (count == 4) return choose.template operator()<4>();
+  }
+  return count == 2 ? choose.template operator()<2>() : choose.template operator()<1>();
 }
 
 /// Takes the modifiers of a load or store, and returns whether another thread may be watching.
@@ -133,8 +204,9 @@ void decode_load(Decoder& decoder) {
   const bool uniform = modes.space == Space::kParam && base == decoder.constant(kKernelParamBase) &&
                        offset < kKernelParamBase;
   const Handler handler = for_element(modes.type, [&]<class T>(T) -> Handler {
-    if (modes.count == 1) return uniform ? load_uniform<T> : load_elements<T, 1>;
-    return modes.count == 2 ? load_elements<T, 2> : load_elements<T, 4>;
+    if (modes.count == 1 && uniform) return vectorized<load_uniform<T>>();
+    return for_count<T>(modes.count,
+                        []<unsigned Count> { return vectorized<load_elements<T, Count>>(); });
   });
   finish_access(decoder.emit(handler, results, std::array{base}), offset, ordered);
 }
@@ -150,8 +222,8 @@ void decode_store(Decoder& decoder) {
   }
   const Handler handler = for_element(modes.type, [&]<class T>(T) -> Handler {
     using Bits = std::make_unsigned_t<T>;
-    if (modes.count == 1) return store_elements<Bits, 1>;
-    return modes.count == 2 ? store_elements<Bits, 2> : store_elements<Bits, 4>;
+    return for_count<T>(modes.count,
+                        []<unsigned Count> { return vectorized<store_elements<Bits, Count>>(); });
   });
   finish_access(decoder.emit(handler, std::span<const Operand>{}, sources), offset, ordered);
 }

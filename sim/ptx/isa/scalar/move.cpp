@@ -63,11 +63,11 @@ void decode_vector_move(Decoder& decoder, Type type, size_t vector) {
 void decode_elementwise_move(Decoder& decoder, Type type) {
   std::vector<Operand> held;
   for (const Argument& item : decoder.elements(1)) {
-    decoder.emit(lanewise_hot<same_bits>, {held.emplace_back(decoder.temporary())},
+    decoder.emit(lanewise_hot<same_bits>(), {held.emplace_back(decoder.temporary())},
                  {decoder.source(item, type)});
   }
   for (size_t i = 0; i < held.size(); ++i) {
-    decoder.emit(lanewise_hot<same_bits>, {decoder.result(decoder.elements(0)[i], type)},
+    decoder.emit(lanewise_hot<same_bits>(), {decoder.result(decoder.elements(0)[i], type)},
                  {held[i]});
   }
 }
@@ -96,7 +96,7 @@ void decode_mov(Decoder& decoder) {
   if (read) {
     decoder.emit(*read);
   } else {
-    decoder.emit_uniform(lanewise_hot<same_bits>, 1);
+    decoder.emit_uniform(lanewise_hot<same_bits>(), 1);
   }
 }
 
@@ -106,7 +106,7 @@ void decode_cvta(Decoder& decoder) {
   const Type type = decoder.take_type({Type::kU32, Type::kU64});
   if (type == Type::kU32) decoder.unsupported("32-bit generic addresses");
   decoder.expect_arguments(2);
-  decoder.emit(lanewise_hot<offset_address>, {decoder.result(0, type)},
+  decoder.emit(lanewise_hot<offset_address>(), {decoder.result(0, type)},
                {decoder.source(1, type), decoder.constant(from_generic ? 0 - window : window)});
 }
 

@@ -32,6 +32,7 @@ class CommitGroups {
   }
   /// Also those that are not committed.
   void land_all(Mask lanes) {
+    if (pending_.empty()) return;
     land_if([&](const Pending& each) { return (lanes & lane_bit(each.lane)) != 0; });
   }
   /// A lane's operations, for something else that may wait for them. Each lands only once.

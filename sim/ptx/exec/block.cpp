@@ -27,7 +27,7 @@ void Block::start(Dim3 position) {
   deferred_.clear();
   suspicion_.reset();
   if (checker_) checker_->start();
-  std::fill(shared_.begin(), shared_.end(), kUninitialized);
+  std::fill(shared_.begin() + shared_begin_, shared_.end(), kUninitialized);
   barriers_ = {};
   live_ = low_bits(warps_.size());
   for (Warp& warp : warps_) warp.start();

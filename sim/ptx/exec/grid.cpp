@@ -11,6 +11,7 @@ Grid::Grid(const Program& program, const Launch& launch, Environment& environmen
       launch(launch),
       environment(environment),
       kernel(program.kernels[launch.kernel]),
+      entry(program.functions[kernel.function]),
       cluster(launch.cluster.value_or(Dim3{1, 1, 1})),
       clusters{launch.grid[0] / cluster[0], launch.grid[1] / cluster[1],
                launch.grid[2] / cluster[2]},

@@ -33,6 +33,7 @@ class Grid {
   const Launch& launch;
   Environment& environment;
   const Kernel& kernel;
+  const Function& entry;
   const Dim3 cluster;                 ///< In blocks.
   const Dim3 clusters;                ///< The grid, in clusters.
   std::vector<std::byte> parameters;  ///< A copy, for its alignment.

@@ -29,13 +29,14 @@ class Lanes {
   Mask mask_;
 };
 
-/// The lanes in which a predicate holds.
+/// The lanes in which a predicate, a whole `Row`, holds.
 inline Mask true_lanes(const uint64_t* predicate) {
-  using Pair = uint64_t __attribute__((vector_size(16)));
+  using Pair = uint64_t __attribute__((vector_size(16), may_alias));
+  const auto* pairs = reinterpret_cast<const Pair*>(predicate);
   Pair even_and_odd{};
 #pragma GCC unroll 16
   for (unsigned lane = 0; lane < kWarpSize; lane += 2) {
-    even_and_odd |= (Pair{predicate[lane], predicate[lane + 1]} & 1) << lane;
+    even_and_odd |= (pairs[lane / 2] & 1) << lane;
   }
   return even_and_odd[0] | even_and_odd[1] << 1;
 }

@@ -3,8 +3,6 @@
 // Finds where a warp's addresses lead. It is inline, so that each load and store gets code for its
 // own size and for the host's vectors.
 
-#include <cstring>
-
 #include "ptx/exec/cluster.hpp"
 #include "ptx/exec/memory.hpp"
 
@@ -94,80 +92,29 @@ enum class BadAccess : uint8_t { kMisaligned, kOutside, kAtomicOnLocal, kReadOnl
             extent.mapping};
 }
 
-/// Four lanes of a register.
-using Quad = uint64_t __attribute__((vector_size(32)));
-
-namespace detail {
-
-inline uint64_t any_bits(const Quad& quad) {
-  const auto pair =
-      __builtin_shufflevector(quad, quad, 0, 1) | __builtin_shufflevector(quad, quad, 2, 3);
-  return pair[0] | pair[1];
-}
-
-/// Fills `reach.offsets`, and returns their pattern, whether or not they lie in the region.
-template <uint64_t Size>
-[[gnu::always_inline]] inline Pattern find_offsets(const Addresses& addresses, Reach& reach) {
-  static_assert(kRunLanes == 8);
-  constexpr Quad kSteps{0, Size, 2 * Size, 3 * Size};
-  const uint64_t begin = reach.region.begin;
-  Quad unequal{};
-  Quad apart{};
-#pragma GCC unroll 4
-  for (unsigned lane = 0; lane < kWarpSize; lane += kRunLanes) {
-    Quad low;
-    Quad high;
-    addresses.read(lane, low);
-    addresses.read(lane + 4, high);
-    const Quad first = __builtin_shufflevector(low, low, 0, 0, 0, 0);
-    unequal |= (low - first) | (high - first);
-    apart |= ((low - first) ^ kSteps) | ((high - first) ^ (kSteps + 4 * Size));
-    low -= begin;
-    high -= begin;
-    std::memcpy(&reach.offsets[lane], &low, sizeof low);
-    std::memcpy(&reach.offsets[lane + 4], &high, sizeof high);
-  }
-  if (any_bits(apart) == 0) return Pattern::kConsecutive;
-  return any_bits(unequal) == 0 ? Pattern::kRepeated : Pattern::kScattered;
-}
-
-/// Whether every `Stride`th offset, and `length` bytes further, is surely aligned and in the
-/// region.
-template <uint64_t Size, unsigned Stride>
-[[gnu::always_inline]] inline bool are_valid(const Reach& reach, uint64_t length) {
-  const uint64_t last = reach.region.starts - 1 - length;
-  // An offset outside the region sets the top bit of one of these.
-  uint64_t offsets = 0;
-  uint64_t room = last;
-#pragma GCC unroll 4
-  for (unsigned lane = 0; lane < kWarpSize; lane += Stride) {
-    offsets |= reach.offsets[lane];
-    room |= last - reach.offsets[lane];
-  }
-  return (offsets | room) >> 63 == 0 && (offsets | reach.region.begin) % Size == 0;
-}
-
-}  // namespace detail
-
 /// Finds the first of `lanes`, and all others that share its region. Throws Trap if the first has a
 /// bad address.
 template <uint64_t Size>
 [[gnu::always_inline]] inline void locate(Warp& warp, Space space, Access access, Mask lanes,
-                                          const Addresses& addresses, Reach& reach) {
+                                          Addresses addresses, Reach& reach) {
   const unsigned first = first_lane(lanes);
   find_region(warp, space, access, Size, first, addresses[first], reach.region);
-  reach.lanes = lanes;
-  reach.pattern = detail::find_offsets<Size>(addresses, reach);
-  if (reach.pattern != Pattern::kScattered && lanes == kAllLanes && reach.region.lane_stride == 0) {
-    const uint64_t length = reach.pattern == Pattern::kConsecutive ? (kRunLanes - 1) * Size : 0;
-    if (detail::are_valid<Size, kRunLanes>(reach, length)) return;
+  // Checks the whole warp without a branch. An offset outside the region sets the top bit.
+  const uint64_t begin = reach.region.begin;
+  const uint64_t last = reach.region.starts - 1;
+  uint64_t* __restrict offsets = reach.offsets.data();
+  uint64_t outside = 0;
+  uint64_t low = 0;
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+    const uint64_t address = addresses[lane];
+    const uint64_t offset = offsets[lane] = address - begin;
+    outside |= offset | (last - offset);
+    low |= address;
   }
-  reach.pattern = Pattern::kScattered;
-  if (detail::are_valid<Size, 1>(reach, 0)) return;
+  reach.lanes = lanes;
+  if (outside >> 63 == 0 && low % Size == 0) return;
   for (const unsigned lane : Lanes{lanes}) {
-    if (reach.offsets[lane] >= reach.region.starts || addresses[lane] % Size != 0) {
-      reach.lanes &= ~lane_bit(lane);
-    }
+    if (offsets[lane] > last || addresses[lane] % Size != 0) reach.lanes &= ~lane_bit(lane);
   }
 }
 

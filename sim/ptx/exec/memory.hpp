@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <vector>
 
 #include "ptx/exec/grid.hpp"
@@ -58,7 +57,7 @@ struct Region {
   UsedMapping* mapping = nullptr;  ///< For an allocation.
 };
 
-/// A warp is judged in runs of so many lanes, since a block's rows are often shorter than a warp.
+/// A warp is taken in runs of so many lanes, since a block's rows are often shorter than a warp.
 inline constexpr unsigned kRunLanes = 8;
 
 /// How the addresses of a whole warp lie within every run. One run may be anywhere from the next.
@@ -88,14 +87,6 @@ struct Reach {
     return region.host + lane * region.lane_stride + offsets[lane];
   }
 
-  /// Calls `visit(lane, memory)` for the first lane of each run, unless the pattern is scattered.
-  template <class Visit>
-  [[gnu::always_inline]] void for_each_run(Visit visit) const {
-    std::byte* const host = region.host;
-#pragma GCC unroll 4
-    for (unsigned lane = 0; lane < kWarpSize; lane += kRunLanes) visit(lane, host + offsets[lane]);
-  }
-
   /// Calls `visit(lane, memory)` for each of `lanes`.
   template <class Visit>
   [[gnu::always_inline]] void for_each(Visit visit) const {
@@ -118,12 +109,10 @@ class Addresses {
         mask_(low_bits(instruction.modes.short_address ? 32 : 64)) {}
 
   uint64_t operator[](unsigned lane) const { return (base_[lane] + offset_) & mask_; }
-  /// Fills a vector with the addresses from `lane` on.
-  template <class Vector>
-  void read(unsigned lane, Vector& addresses) const {
-    std::memcpy(&addresses, base_ + lane, sizeof addresses);
-    addresses = (addresses + offset_) & mask_;
-  }
+  /// The registers, before the offset is added and the bits outside `mask` are dropped.
+  const uint64_t* bases() const { return base_; }
+  uint64_t offset() const { return offset_; }
+  uint64_t mask() const { return mask_; }
 
  private:
   const uint64_t* base_;

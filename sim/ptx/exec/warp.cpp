@@ -30,12 +30,11 @@ Warp::Warp(Block& block, unsigned index) : block_(block), index_(index) {
 }
 
 void Warp::start() {
-  const Grid& grid = block_.grid();
   alive_ = present_;
   has_poison_ = false;
   unwritten_reads.clear();
   async_.at_cluster_barrier = async_.past_cluster_barrier = 0;
-  insert({&stack_.push(grid.program.functions[grid.kernel.function], nullptr, alive_), 0, alive_});
+  insert({&stack_.push(block_.grid().entry, nullptr, alive_), 0, alive_});
 }
 
 Warp::Status Warp::run() {
@@ -57,24 +56,29 @@ Warp::Status Warp::run() {
 }
 
 bool Warp::select() {
-  const auto ready = [](const Group& group) { return group.state == Group::State::kReady; };
-  if (std::none_of(groups_.begin(), groups_.end(), ready)) {
+  const auto first_ready = [this] {
+    Group* first = nullptr;
+    for (Group& group : groups_) {
+      if (group.state == Group::State::kReady &&
+          (first == nullptr ||
+           std::pair{first->frame->depth, group.pc} < std::pair{group.frame->depth, first->pc})) {
+        first = &group;
+      }
+    }
+    return first;
+  };
+  Group* best = first_ready();
+  if (best == nullptr) {
     for (Group& group : groups_) {
       if (group.runnable()) group.state = Group::State::kReady;
     }
-  }
-  Group* best = nullptr;
-  for (Group& group : groups_) {
-    if (ready(group) && (best == nullptr || std::pair{best->frame->depth, group.pc} <
-                                                std::pair{group.frame->depth, best->pc})) {
-      best = &group;
-    }
+    best = first_ready();
   }
   if (best == nullptr) return false;
 
   lanes_ = best->lanes;
   enter(*best->frame, best->pc, lanes_);
-  *best = groups_.back();
+  if (best != &groups_.back()) *best = groups_.back();
   groups_.pop_back();
   stop_pc_ = UINT32_MAX;
   for (const Group& group : groups_) {
@@ -91,18 +95,24 @@ void Warp::run_selected() {
   const Mask lanes = lanes_;
   uint64_t count = 0;
   do {
-    const Instruction& instruction = code[pc_++];
-    count += instruction.counted;
-    active_ = lanes;
-    if (instruction.guard != kNoOperand) {
-      const Mask holds = true_lanes(source(instruction.guard));
-      active_ &= instruction.guard_negated ? ~holds : holds;
-      if (active_ == 0) continue;
-    }
-    if (has_poison_) [[unlikely]] {
-      carry_poison(instruction);
-    }
-    instruction.execute(*this, instruction);
+    // Until a jump, the next instruction is known without waiting to read `pc_` back.
+    const Instruction* next = code + pc_;
+    uint32_t pc = pc_;
+    do {
+      const Instruction& instruction = *next++;
+      pc_ = ++pc;
+      count += instruction.counted;
+      active_ = lanes;
+      if (instruction.guard != kNoOperand) [[unlikely]] {
+        const Mask holds = true_lanes(source(instruction.guard));
+        active_ &= instruction.guard_negated ? ~holds : holds;
+        if (active_ == 0) continue;
+      }
+      if (has_poison_) [[unlikely]] {
+        carry_poison(instruction);
+      }
+      instruction.execute(*this, instruction);
+    } while (pc_ == pc && pc < stop_pc_);
   } while (pc_ < stop_pc_);
   instructions_ += count * (lanes == kAllLanes ? kWarpSize : std::popcount(lanes));
 }
@@ -114,7 +124,7 @@ void Warp::enter(Frame& frame, uint32_t pc, Mask active) {
   active_ = active;
 }
 
-void Warp::insert(Group group) {
+void Warp::insert(const Group& group) {
   for (Group& other : groups_) {
     const bool both_gather =
         other.state == Group::State::kGathering && group.state == Group::State::kGathering;
@@ -126,10 +136,16 @@ void Warp::insert(Group group) {
       return;
     }
   }
-  groups_.push_back(group);
+  // Field by field, since copying a struct that was just written stalls the processor.
+  Group& added = groups_.emplace_back();
+  added.frame = group.frame;
+  added.pc = group.pc;
+  added.state = group.state;
+  added.lanes = group.lanes;
+  added.barrier = group.barrier;
 }
 
-void Warp::divert(Group group) {
+void Warp::divert(const Group& group) {
   lanes_ &= ~group.lanes;
   stop_pc_ = 0;
   insert(group);

@@ -104,7 +104,7 @@ class Warp {
   void gather(const Instruction& instruction);
   /// The same for all live lanes, which must come by this instruction.
   void gather_all(const Instruction& instruction);
-  void arrive(Arrival arrival);
+  void arrive(const Arrival& arrival);
   /// Notes a read that another thread may be about to change, which shortens the turn.
   void poll() { polled_ = true; }
   void sleep(std::chrono::nanoseconds duration);
@@ -129,9 +129,9 @@ class Warp {
   void run_selected();
   void carry_poison(const Instruction& instruction);
   void enter(Frame& frame, uint32_t pc, Mask active);
-  void insert(Group group);
+  void insert(const Group& group);
   /// Moves some of the running lanes to a group of their own.
-  void divert(Group group);
+  void divert(const Group& group);
   /// Those of `waiting` whose members are all there, for the same operation.
   Mask complete_gatherings(Mask waiting) const;
   void release_gatherings();

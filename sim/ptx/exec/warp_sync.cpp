@@ -58,9 +58,8 @@ void Warp::release_gatherings() {
   }
 }
 
-void Warp::arrive(Arrival arrival) {
-  arrival.votes |= arrival_.votes;
-  arrival_ = arrival;
+void Warp::arrive(const Arrival& arrival) {
+  arrival_ = {arrival.barrier, arrival.threads, arrival.waits, arrival.votes | arrival_.votes};
   divert({frame_, pc_, active_, Group::State::kAtBarrier, static_cast<uint8_t>(arrival.barrier)});
 }
 

@@ -15,11 +15,13 @@ enum Combination : uint8_t { kWithAnd, kWithOr, kWithXor };
 /// Returns 1 or 0, as a word and without a branch, so that loops over lanes are vectorized.
 template <class T>
 uint32_t compare_values(T a, T b, Modes modes) {
-  const auto holds = [&](Outcomes outcome, bool happens) {
-    return (modes.variant / outcome & 1U) & (happens ? ~0U : 0U);
+  const auto answer_for = [&](Outcomes outcome) { return modes.variant / outcome & 1U; };
+  // At most one other outcome happens, and it turns the answer for equal values into its own.
+  const auto change = [&](Outcomes outcome, bool happens) {
+    return (answer_for(outcome) ^ answer_for(kEqual)) & (0U - happens);
   };
-  uint32_t answer = holds(kLess, a < b) | holds(kEqual, a == b) | holds(kGreater, a > b);
-  if constexpr (std::is_floating_point_v<T>) answer |= holds(kUnordered, std::isunordered(a, b));
+  uint32_t answer = answer_for(kEqual) ^ change(kLess, a < b) ^ change(kGreater, a > b);
+  if constexpr (std::is_floating_point_v<T>) answer ^= change(kUnordered, std::isunordered(a, b));
   return answer;
 }
 

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <optional>
 
 #include "ptx/isa/lanewise.hpp"
 #include "ptx/isa/opcodes.hpp"
@@ -31,6 +33,14 @@ uint32_t packed_add(uint32_t a, uint32_t b) {
 template <class T>
 uint64_t wide_mad(T a, T b, uint64_t c) {
   return static_cast<uint64_t>(a) * static_cast<uint64_t>(b) + c;
+}
+
+/// `wide_mad` by a power of two, which is how an index becomes an address.
+template <class T>
+uint64_t wide_shift_add(uint64_t a, uint64_t shift, uint64_t c) {
+  // AVX2 has no shift that extends the sign of 64 bits.
+  constexpr uint64_t kSign = std::is_signed_v<T> ? uint64_t{1} << (8 * sizeof(T) - 1) : 0;
+  return ((((a & low_bits(8 * sizeof(T))) ^ kSign) - kSign) << shift) + c;
 }
 
 template <class T>
@@ -129,6 +139,16 @@ Type widened(Decoder& decoder, Type type) {
   return bits_of(type) == 16 ? Type::kB32 : Type::kB64;
 }
 
+/// The exponent, if `factor` is a constant power of two that is positive in any `type`.
+std::optional<unsigned> exponent_of(const Argument& factor, Type type) {
+  const uint64_t bits = factor.literal.bits;
+  if (factor.kind != Argument::Kind::kLiteral || !std::has_single_bit(bits) ||
+      bits >> (bits_of(type) - 1) != 0) {
+    return std::nullopt;
+  }
+  return std::countr_zero(bits);
+}
+
 }  // namespace
 
 void decode_integer_add(Decoder& decoder) {
@@ -168,7 +188,12 @@ void decode_integer_multiply(Decoder& decoder) {
 
   decoder.expect_arguments(adds ? 4 : 3);
   const Operand a = decoder.source(1, type);
-  const Operand b = decoder.source(2, type);
+  Operand b = decoder.source(2, type);
+  if (const auto exponent = exponent_of(decoder.argument(2), type); exponent && half == kWide) {
+    b = decoder.constant(*exponent);
+    handler =
+        for_integer(type, []<class T>(T) -> Handler { return lanewise_hot<wide_shift_add<T>>(); });
+  }
   const Operand zero = decoder.constant(0);
   const Operand c = adds ? decoder.source(3, result) : zero;
   const bool carry_out = adds && half != kWide && decoder.take("cc");

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "ptx/check/checks.hpp"
-#include "ptx/exec/locate.hpp"
+#include "ptx/exec/runs.hpp"
 #include "ptx/isa/access.hpp"
 #include "ptx/isa/lanewise.hpp"
 #include "ptx/isa/opcodes.hpp"
@@ -22,54 +22,70 @@ uint64_t load_element(std::byte* memory, unsigned index) {
   return to_bits(element_at<T>(memory, index).load(std::memory_order_relaxed));
 }
 
-/// Writes four lanes at once, since the next instruction stalls if it reads a vector that was
-/// written in pieces.
-void write_quad(uint64_t* lanes, const Quad& values) { std::memcpy(lanes, &values, sizeof values); }
+/// `for_each_independent` would unroll a loop this short before it is vectorized.
+template <class Value>
+void fill_run(uint64_t* run, Value value_of) {
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+  for (size_t lane = 0; lane < kRunLanes; ++lane) run[lane] = value_of(lane);
+}
 
-template <class T, unsigned Count>
-void load_repeated(std::byte* memory, unsigned element, uint64_t* run) {
-  const Quad values = Quad{} + load_element<T>(memory, element);
-  for (unsigned lane = 0; lane < kRunLanes; lane += 4) write_quad(run + lane, values);
+/// Each of these loads one element of a vector into the registers of a run.
+template <class T>
+void load_repeated(std::byte* memory, uint64_t* run) {
+  const uint64_t value = load_element<T>(memory, 0);
+  fill_run(run, [=](size_t) { return value; });
 }
 
 template <class T, unsigned Count>
-void load_consecutive(std::byte* memory, unsigned element, uint64_t* run) {
-  const auto read = [=](unsigned lane) { return load_element<T>(memory, lane * Count + element); };
-#pragma GCC unroll 2
-  for (unsigned lane = 0; lane < kRunLanes; lane += 4) {
-    write_quad(run + lane, Quad{read(lane), read(lane + 1), read(lane + 2), read(lane + 3)});
-  }
+void load_consecutive(std::byte* memory, uint64_t* run) {
+  for_each_independent<kRunLanes>(
+      [=](size_t lane) { run[lane] = load_element<T>(memory, lane * Count); });
 }
 
 /// One host thread runs a whole cluster, so shared memory needs no atomics, and may move in
 /// vectors.
 template <class T, unsigned Count>
-void load_consecutive_shared(std::byte* memory, unsigned element, uint64_t* run) {
+void load_consecutive_shared(const std::byte* memory, uint64_t* run) {
   using Element [[gnu::may_alias]] = T;
-  const auto* __restrict values = reinterpret_cast<const Element*>(memory);
-  uint64_t* __restrict out = run;
-#ifndef __clang__
-#pragma GCC ivdep
-#endif
-  for (size_t lane = 0; lane < kRunLanes; ++lane)
-    out[lane] = to_bits(values[lane * Count + element]);
+  const auto* values = reinterpret_cast<const Element*>(memory);
+  fill_run(run, [=](size_t lane) { return to_bits(values[lane * Count]); });
 }
 
 template <class T, unsigned Count>
-void load_lanes(const Reach& reach, const std::array<uint64_t*, Count>& out) {
-  const auto load_runs = [&]<auto LoadRun> {
-    reach.for_each_run([=](unsigned first, std::byte* memory) {
-#pragma GCC unroll 4
-      for (unsigned i = 0; i < Count; ++i) LoadRun(memory, i, out[i] + first);
-    });
+void load_runs(const Runs<sizeof(T) * Count>& runs, const std::array<uint64_t*, Count>& out) {
+  const auto load_with = [&](auto load_run) {
+    for (unsigned i = 0; i < Count; ++i) {
+      runs.for_each([&](unsigned lane, std::byte* memory) {
+        load_run(memory + i * sizeof(T), out[i] + lane);
+      });
+    }
   };
-  if (reach.pattern == Pattern::kRepeated) {
-    load_runs.template operator()<load_repeated<T, Count>>();
-  } else if (reach.pattern == Pattern::kConsecutive && reach.region.block != nullptr) {
-    load_runs.template operator()<load_consecutive_shared<T, Count>>();
-  } else if (reach.pattern == Pattern::kConsecutive) {
-    load_runs.template operator()<load_consecutive<T, Count>>();
+  if (runs.pattern() == Pattern::kRepeated) {
+    load_with([](std::byte* memory, uint64_t* run) { load_repeated<T>(memory, run); });
+  } else if (runs.is_in_shared_memory()) {
+    load_with(
+        [](std::byte* memory, uint64_t* run) { load_consecutive_shared<T, Count>(memory, run); });
   } else {
+    load_with([](std::byte* memory, uint64_t* run) { load_consecutive<T, Count>(memory, run); });
+  }
+}
+
+template <class T, unsigned Count>
+void load_elements(Warp& warp, const Instruction& instruction) {
+  constexpr uint64_t kSize = sizeof(T) * Count;
+  const Addresses addresses{warp.source(instruction.operands[Count]), instruction};
+  std::array<uint64_t*, Count> out{};
+  for (unsigned i = 0; i < Count; ++i) out[i] = warp.result(instruction.operands[i]);
+  if (Runs<kSize> runs; runs.locate(warp, instruction.modes.space, Access::kRead, addresses)) {
+    if (warp.block().checker() != nullptr) check_load(warp, instruction, runs.reach(addresses));
+    return load_runs<T, Count>(runs, out);
+  }
+  Reach reach;
+  for (Mask rest = warp.active(); rest != 0; rest &= ~reach.lanes) {
+    locate<kSize>(warp, instruction.modes.space, Access::kRead, rest, addresses, reach);
+    if (warp.block().checker() != nullptr) check_load(warp, instruction, reach);
     reach.for_each([=](unsigned lane, std::byte* memory) {
       for (unsigned i = 0; i < Count; ++i) out[i][lane] = load_element<T>(memory, i);
     });
@@ -77,53 +93,47 @@ void load_lanes(const Reach& reach, const std::array<uint64_t*, Count>& out) {
 }
 
 template <class T, unsigned Count>
-void load_elements(Warp& warp, const Instruction& instruction) {
-  const Addresses addresses{warp.source(instruction.operands[Count]), instruction};
-  std::array<uint64_t*, Count> out{};
-  for (unsigned i = 0; i < Count; ++i) out[i] = warp.result(instruction.operands[i]);
-  Reach reach;
-  for (Mask rest = warp.active(); rest != 0; rest &= ~reach.lanes) {
-    locate<sizeof(T) * Count>(warp, instruction.modes.space, Access::kRead, rest, addresses, reach);
-    if (warp.block().checker() != nullptr) check_load(warp, instruction, reach);
-    load_lanes<T, Count>(reach, out);
-  }
-}
-
-template <class T, unsigned Count>
 void store_elements(Warp& warp, const Instruction& instruction) {
+  constexpr uint64_t kSize = sizeof(T) * Count;
   const Addresses addresses{warp.source(instruction.operands[0]), instruction};
   std::array<const uint64_t*, Count> values{};
   for (unsigned i = 0; i < Count; ++i) values[i] = warp.source(instruction.operands[1 + i]);
-  Reach reach;
-  for (Mask rest = warp.active(); rest != 0; rest &= ~reach.lanes) {
-    locate<sizeof(T) * Count>(warp, instruction.modes.space, Access::kWrite, rest, addresses,
-                              reach);
-    if (warp.block().checker() != nullptr && check_store(warp, instruction, reach)) continue;
-    const auto store = [=](unsigned lane, std::byte* memory) {
-      for (unsigned i = 0; i < Count; ++i) {
-        element_at<T>(memory, i).store(static_cast<T>(values[i][lane]), std::memory_order_relaxed);
-      }
-    };
-    if (reach.pattern != Pattern::kConsecutive) {
-      reach.for_each(store);
-      continue;
+  const auto store = [=](size_t lane, std::byte* memory) {
+    for (unsigned i = 0; i < Count; ++i) {
+      element_at<T>(memory, i).store(static_cast<T>(values[i][lane]), std::memory_order_relaxed);
     }
-    reach.for_each_run([=](unsigned first, std::byte* memory) {
+  };
+  const bool is_checked = warp.block().checker() != nullptr;
+  if (Runs<kSize> runs; runs.locate(warp, instruction.modes.space, Access::kWrite, addresses) &&
+                        runs.pattern() == Pattern::kConsecutive) {
+    if (is_checked && check_store(warp, instruction, runs.reach(addresses))) return;
+    return runs.for_each([=](size_t first, std::byte* memory) {
 #pragma GCC unroll 8
-      for (unsigned i = 0; i < kRunLanes; ++i) store(first + i, memory + i * Count * sizeof(T));
+      for (size_t lane = 0; lane < kRunLanes; ++lane) store(first + lane, memory + lane * kSize);
     });
   }
+  Reach reach;
+  for (Mask rest = warp.active(); rest != 0; rest &= ~reach.lanes) {
+    locate<kSize>(warp, instruction.modes.space, Access::kWrite, rest, addresses, reach);
+    if (!is_checked || !check_store(warp, instruction, reach)) reach.for_each(store);
+  }
+}
+
+[[gnu::noinline]] void report_bad_parameter(Warp& warp, const Instruction& instruction) {
+  Accessor memory{warp, Space::kParam, Access::kRead, bytes_of(instruction.modes.type)};
+  memory.at(first_lane(warp.active()), kKernelParamBase + instruction.immediate);
 }
 
 /// For a kernel's parameter, where all lanes read one place.
 template <class T>
 void load_uniform(Warp& warp, const Instruction& instruction) {
-  Region region;
-  const uint64_t address = kKernelParamBase + instruction.immediate;
-  find_region(warp, Space::kParam, Access::kRead, sizeof(T), first_lane(warp.active()), address,
-              region);
+  const auto& parameters = warp.block().grid().parameters;
+  const uint64_t offset = instruction.immediate;
+  if (offset % sizeof(T) != 0 || offset + sizeof(T) > parameters.size()) [[unlikely]] {
+    return report_bad_parameter(warp, instruction);
+  }
   T value;
-  std::memcpy(&value, region.host + (address - region.begin), sizeof value);
+  std::memcpy(&value, parameters.data() + offset, sizeof value);
   broadcast(warp, instruction.operands[0], to_bits(value));
 }
 

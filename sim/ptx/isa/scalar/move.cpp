@@ -106,6 +106,10 @@ void decode_cvta(Decoder& decoder) {
   const Type type = decoder.take_type({Type::kU32, Type::kU64});
   if (type == Type::kU32) decoder.unsupported("32-bit generic addresses");
   decoder.expect_arguments(2);
+  if (window == 0) {
+    decoder.emit_simple(lanewise_hot<same_bits>(), type, {type});
+    return;
+  }
   decoder.emit(lanewise_hot<offset_address>(), {decoder.result(0, type)},
                {decoder.source(1, type), decoder.constant(from_generic ? 0 - window : window)});
 }

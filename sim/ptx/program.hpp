@@ -143,6 +143,13 @@ struct CallSite {
   int line = 0;
 };
 
+/// Unused local memory after a variable, where an overrun is caught. Offsets are in the frame.
+struct LocalGap {
+  uint32_t variable = 0;  ///< Where that begins.
+  uint32_t begin = 0;
+  uint32_t end = 0;
+};
+
 struct Function {
   std::string name;
   int line = 0;
@@ -160,7 +167,9 @@ struct Function {
   uint32_t registers = 0;
   uint32_t frame_bytes = 0;
   uint32_t frame_alignment = 16;
-  uint32_t local_bytes = 0;  ///< The part of the frame that is not parameters.
+  uint32_t local_bytes = 0;          ///< The part of the frame that is not parameters or gaps.
+  std::vector<LocalGap> local_gaps;  ///< In the order of their offsets.
+  uint32_t gap_bytes = 0;
 };
 
 /// An address within an initial value: `size` bytes of `(address + addend) >> shift`.

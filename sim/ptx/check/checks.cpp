@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ptx/check/local_overruns.hpp"
+
 namespace cupola::sim::ptx {
 namespace {
 
@@ -110,6 +112,7 @@ void refuse_if_undefined(Warp& warp, Operand value, Mask lanes) {
       "a read past the end of a shared array",
       "a shuffle from a lane that had left or was not in the mask",
       "a wgmma that has not been waited for",
+      "a read outside a local array",
   };
   const Poison poison = warp.poison_in(value);
   if ((poison.firm & lanes) == 0) return;
@@ -213,6 +216,7 @@ bool depends_on(std::span<const Instruction> from_load_to_store) {
 void check_load(Warp& warp, const Instruction& instruction, const Reach& reach) {
   const Region& region = reach.region;
   if (region.block == &warp.block()) return region.block->checker()->load(warp, instruction, reach);
+  if (region.space == Space::kLocal) return check_local_load(warp, instruction, reach);
   if (region.mapping == nullptr) return;
   if (instruction.modes.ordered) {
     warp.block().grid().has_polled.store(true, std::memory_order_relaxed);
@@ -227,6 +231,7 @@ bool check_store(Warp& warp, const Instruction& instruction, const Reach& reach)
   if (!warp.unwritten_reads.empty() && (region.mapping == nullptr || !region.mapping->written)) {
     settle_unwritten_reads(warp, instruction, reach);
   }
+  if (region.space == Space::kLocal) check_local_store(warp, instruction, reach);
   if (region.block == &warp.block()) {
     region.block->checker()->store(warp, instruction, reach);
     return true;

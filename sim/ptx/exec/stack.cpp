@@ -13,10 +13,11 @@ Frame& Stack::push(const Function& function, Frame* caller, Mask lanes) {
   const uint32_t depth = caller != nullptr ? caller->depth + 1 : 0;
   const uint32_t base = caller != nullptr ? align_up(caller->top, function.frame_alignment) : 0;
   const uint32_t top = base + function.frame_bytes;
-  if (depth > kMaxCallDepth || top > kMaxStackBytes) {
+  const uint32_t gap_bytes = (caller != nullptr ? caller->gap_bytes : 0) + function.gap_bytes;
+  if (depth > kMaxCallDepth || top - gap_bytes > kMaxStackBytes) {
     throw Trap{Fault::Kind::kStackOverflow, first_lane(lanes),
                fmt::format("stack overflow in a call to {}, {} calls deep with {} bytes in use",
-                           function.name, depth, top)};
+                           function.name, depth, top - gap_bytes)};
   }
   if (top > stride_) grow(top);
 
@@ -30,6 +31,7 @@ Frame& Stack::push(const Function& function, Frame* caller, Mask lanes) {
   frame.depth = depth;
   frame.base = base;
   frame.top = top;
+  frame.gap_bytes = gap_bytes;
   frame.lanes = lanes;
   return frame;
 }

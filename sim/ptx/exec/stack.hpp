@@ -15,7 +15,7 @@ inline constexpr std::byte kUninitialized{0xCD};
 /// The lanes of a register that hold an undefined value. It is followed through arithmetic, and
 /// reported only if it reaches global memory, since correct code often reads what it will not use.
 struct Poison {
-  enum class Cause : uint8_t { kNeverWritten, kOverrun, kShuffle, kNotAwaited };
+  enum class Cause : uint8_t { kNeverWritten, kOverrun, kShuffle, kNotAwaited, kLocalOverrun };
 
   Mask lanes = 0;
   /// Those whose value cannot be the padding of a struct that is only being copied.
@@ -35,7 +35,8 @@ struct Frame {
   uint32_t depth = 0;
   uint32_t base = 0;  ///< Its part of each lane's local memory.
   uint32_t top = 0;
-  Mask lanes = 0;  ///< Those that have not left it yet.
+  uint32_t gap_bytes = 0;  ///< Below `top`. A GPU has no gaps, so they do not count as stack.
+  Mask lanes = 0;          ///< Those that have not left it yet.
 };
 
 /// The frames and the local memory of a warp. Lanes that diverge make a tree of frames.

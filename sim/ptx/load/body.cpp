@@ -5,6 +5,7 @@
 #include "ptx/isa/decoder.hpp"
 #include "ptx/isa/opcodes.hpp"
 #include "ptx/limits.hpp"
+#include "ptx/load/local_depot.hpp"
 #include "ptx/load/statement.hpp"
 
 namespace cupola::sim::ptx {
@@ -34,7 +35,8 @@ void spell_out_vectors(Statement& statement, const Scope& scope) {
 
 class BodyParser {
  public:
-  BodyParser(Lexer& lexer, FunctionBuilder& builder) : lexer_(lexer), builder_(builder) {}
+  BodyParser(Lexer& lexer, FunctionBuilder& builder)
+      : lexer_(lexer), builder_(builder), depot_(lexer) {}
 
   void parse_block(const Scope& outer) {
     const Lexer::Nested nested{lexer_};
@@ -93,7 +95,8 @@ class BodyParser {
     const Declaration element = parse_element_type(lexer_);
     do {
       const Declaration variable = parse_declarator(lexer_, element);
-      scope.declare(variable.line, variable.name, builder_.place_in_frame(variable, space));
+      scope.declare(variable.line, variable.name,
+                    builder_.place_in_frame(variable, space, depot_.gaps_in(variable)));
     } while (lexer_.accept(","));
     lexer_.expect(";");
   }
@@ -110,6 +113,7 @@ class BodyParser {
     const DecodeFunction decode = find_opcode(statement);
     parse_arguments(lexer_, statement);
     spell_out_vectors(statement, scope);
+    depot_.relocate(statement);
     Decoder{statement, scope, builder_}.run(decode);
   }
 
@@ -130,6 +134,7 @@ class BodyParser {
 
   Lexer& lexer_;
   FunctionBuilder& builder_;
+  const LocalDepot depot_;
 };
 
 }  // namespace

@@ -24,13 +24,20 @@ Operand FunctionBuilder::carry(int line) {
   return carry_;
 }
 
-Symbol FunctionBuilder::place_in_frame(const Declaration& variable, Space space) {
+Symbol FunctionBuilder::place_in_frame(const Declaration& variable, Space space,
+                                       std::span<const LocalGap> gaps) {
   const uint64_t offset = align_up(frame_top_, variable.alignment);
-  if (offset + variable.size > kMaxStackBytes) {
+  if (offset + variable.size > kMaxStackBytes + function_.gap_bytes) {
     throw_invalid(variable.line, fmt::format("'{}' needs more than {} bytes of local memory",
                                              function_.name, kMaxStackBytes));
   }
   frame_top_ = offset + variable.size;
+  for (const auto& [before, begin, end] : gaps) {
+    const auto base = static_cast<uint32_t>(offset);
+    function_.local_gaps.push_back({base + before, base + begin, base + end});
+    function_.gap_bytes += end - begin;
+    frame_top_ += end - begin;
+  }
   if (space == Space::kLocal) {
     locals_end_ = frame_top_;
     function_.local_bytes += variable.size;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -32,7 +33,9 @@ class FunctionBuilder {
   Operand add_registers(int line, uint32_t count = 1);
   /// The register that holds the carry flag.
   Operand carry(int line);
-  Symbol place_in_frame(const Declaration& variable, Space space);
+  /// `gaps` are within the variable, and add to its size.
+  Symbol place_in_frame(const Declaration& variable, Space space,
+                        std::span<const LocalGap> gaps = {});
 
   /// Labels and call parameters last until the matching `close_block`.
   void open_block();

@@ -8,14 +8,14 @@ namespace cupola::sim::ptx {
 namespace detail {
 
 template <Handler Run>
-[[gnu::flatten]] void for_any_host(Warp& warp, const Instruction& instruction) {
+[[gnu::flatten, gnu::noinline]] void for_any_host(Warp& warp, const Instruction& instruction) {
   Run(warp, instruction);
 }
 
 #ifdef __x86_64__
 template <Handler Run>
-[[gnu::target("avx2,fma,bmi,bmi2"), gnu::flatten]] void for_avx2(Warp& warp,
-                                                                 const Instruction& instruction) {
+[[gnu::target("avx2,fma,bmi,bmi2"), gnu::flatten, gnu::noinline]] void for_avx2(
+    Warp& warp, const Instruction& instruction) {
   Run(warp, instruction);
 }
 

@@ -72,19 +72,21 @@ void load_runs(const Runs<sizeof(T) * Count>& runs, const std::array<uint64_t*, 
   }
 }
 
+/// The registers that a load fills.
+template <unsigned Count>
+std::array<uint64_t*, Count> results_of(Warp& warp, const Instruction& load) {
+  std::array<uint64_t*, Count> results{};
+  for (unsigned i = 0; i < Count; ++i) results[i] = warp.result(load.operands[i]);
+  return results;
+}
+
 template <class T, unsigned Count>
-void load_elements(Warp& warp, const Instruction& instruction) {
-  constexpr uint64_t kSize = sizeof(T) * Count;
+void load_scattered(Warp& warp, const Instruction& instruction) {
   const Addresses addresses{warp.source(instruction.operands[Count]), instruction};
-  std::array<uint64_t*, Count> out{};
-  for (unsigned i = 0; i < Count; ++i) out[i] = warp.result(instruction.operands[i]);
-  if (Runs<kSize> runs; runs.locate(warp, instruction.modes.space, Access::kRead, addresses)) {
-    if (warp.block().checker() != nullptr) check_load(warp, instruction, runs.reach(addresses));
-    return load_runs<T, Count>(runs, out);
-  }
+  const auto out = results_of<Count>(warp, instruction);
   Reach reach;
   for (Mask rest = warp.active(); rest != 0; rest &= ~reach.lanes) {
-    locate<kSize>(warp, instruction.modes.space, Access::kRead, rest, addresses, reach);
+    locate<sizeof(T) * Count>(warp, instruction.modes.space, Access::kRead, rest, addresses, reach);
     if (warp.block().checker() != nullptr) check_load(warp, instruction, reach);
     reach.for_each([=](unsigned lane, std::byte* memory) {
       for (unsigned i = 0; i < Count; ++i) out[i][lane] = load_element<T>(memory, i);
@@ -93,30 +95,57 @@ void load_elements(Warp& warp, const Instruction& instruction) {
 }
 
 template <class T, unsigned Count>
-void store_elements(Warp& warp, const Instruction& instruction) {
-  constexpr uint64_t kSize = sizeof(T) * Count;
-  const Addresses addresses{warp.source(instruction.operands[0]), instruction};
+void load_elements(Warp& warp, const Instruction& instruction) {
+  const Addresses addresses{warp.source(instruction.operands[Count]), instruction};
+  Runs<sizeof(T) * Count> runs;
+  if (!runs.locate(warp, instruction.modes.space, Access::kRead, addresses)) {
+    return vectorized<load_scattered<T, Count>>()(warp, instruction);
+  }
+  if (warp.block().checker() != nullptr) check_load(warp, instruction, runs.reach(addresses));
+  load_runs<T, Count>(runs, results_of<Count>(warp, instruction));
+}
+
+/// A function that does one lane's part of a store, given the lane and its memory.
+template <class T, unsigned Count>
+auto lane_writer(const Warp& warp, const Instruction& store) {
   std::array<const uint64_t*, Count> values{};
-  for (unsigned i = 0; i < Count; ++i) values[i] = warp.source(instruction.operands[1 + i]);
-  const auto store = [=](size_t lane, std::byte* memory) {
+  for (unsigned i = 0; i < Count; ++i) values[i] = warp.source(store.operands[1 + i]);
+  return [values](size_t lane, std::byte* memory) {
     for (unsigned i = 0; i < Count; ++i) {
       element_at<T>(memory, i).store(static_cast<T>(values[i][lane]), std::memory_order_relaxed);
     }
   };
-  const bool is_checked = warp.block().checker() != nullptr;
-  if (Runs<kSize> runs; runs.locate(warp, instruction.modes.space, Access::kWrite, addresses) &&
-                        runs.pattern() == Pattern::kConsecutive) {
-    if (is_checked && check_store(warp, instruction, runs.reach(addresses))) return;
-    return runs.for_each([=](size_t first, std::byte* memory) {
-#pragma GCC unroll 8
-      for (size_t lane = 0; lane < kRunLanes; ++lane) store(first + lane, memory + lane * kSize);
-    });
-  }
+}
+
+template <class T, unsigned Count>
+void store_scattered(Warp& warp, const Instruction& instruction) {
+  const Addresses addresses{warp.source(instruction.operands[0]), instruction};
   Reach reach;
   for (Mask rest = warp.active(); rest != 0; rest &= ~reach.lanes) {
-    locate<kSize>(warp, instruction.modes.space, Access::kWrite, rest, addresses, reach);
-    if (!is_checked || !check_store(warp, instruction, reach)) reach.for_each(store);
+    locate<sizeof(T) * Count>(warp, instruction.modes.space, Access::kWrite, rest, addresses,
+                              reach);
+    if (warp.block().checker() != nullptr && check_store(warp, instruction, reach)) continue;
+    reach.for_each(lane_writer<T, Count>(warp, instruction));
   }
+}
+
+template <class T, unsigned Count>
+void store_elements(Warp& warp, const Instruction& instruction) {
+  constexpr uint64_t kSize = sizeof(T) * Count;
+  const Addresses addresses{warp.source(instruction.operands[0]), instruction};
+  Runs<kSize> runs;
+  if (!runs.locate(warp, instruction.modes.space, Access::kWrite, addresses) ||
+      runs.pattern() != Pattern::kConsecutive) {
+    return vectorized<store_scattered<T, Count>>()(warp, instruction);
+  }
+  if (warp.block().checker() != nullptr && check_store(warp, instruction, runs.reach(addresses))) {
+    return;
+  }
+  runs.for_each(
+      [write = lane_writer<T, Count>(warp, instruction)](size_t first, std::byte* memory) {
+#pragma GCC unroll 8
+        for (size_t lane = 0; lane < kRunLanes; ++lane) write(first + lane, memory + lane * kSize);
+      });
 }
 
 [[gnu::noinline]] void report_bad_parameter(Warp& warp, const Instruction& instruction) {

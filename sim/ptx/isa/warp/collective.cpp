@@ -63,9 +63,8 @@ struct View {
 
   Mask holding(uint64_t value) const {
     Mask mask = 0;
-    for (const unsigned other : Lanes{members}) {
-      if (values[other] == value) mask |= lane_bit(other);
-    }
+    // Without a branch, which could not be predicted.
+    for (const unsigned other : Lanes{members}) mask |= Mask{values[other] == value} << other;
     return mask;
   }
 };

@@ -2,15 +2,19 @@
 
 #include <algorithm>
 #include <charconv>
+#include <optional>
 #include <set>
+#include <string>
 
 #include "ptx/limits.hpp"
 
 namespace cupola::sim::ptx {
 namespace {
 
-// Every thread of a resident block pays for the gaps.
-constexpr uint32_t kSmallestGap = 64;
+// Every thread of a resident block pays for the gaps, so a function with many gets narrow ones.
+constexpr size_t kMostWideGaps = 4;
+constexpr uint32_t kWideGap = 256;
+constexpr uint32_t kNarrowGap = 64;
 constexpr uint32_t kMostGapBytes = 8 << 10;
 
 // In a pattern, these stand for any register, for `%SP` or `%SPL`, and for a decimal number.
@@ -46,8 +50,8 @@ LocalDepot::LocalDepot(Lexer body) {
   if (!body.accept("{") || !body.accept(".local")) return;
   depot_ = parse_declarator(body, parse_element_type(body));
   if (!depot_.name.starts_with("__local_depot") || depot_.size > kMaxStackBytes) return;
-  gap_size_ = std::max(kSmallestGap, depot_.alignment);
-  if (!find_variables(body)) ends_.clear();
+  if (!find_variables(body)) return;
+  gap_size_ = std::max(ends_.size() <= kMostWideGaps ? kWideGap : kNarrowGap, depot_.alignment);
   ends_.resize(std::min<size_t>(ends_.size(), kMostGapBytes / gap_size_));
 }
 

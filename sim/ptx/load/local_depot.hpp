@@ -26,7 +26,7 @@ class LocalDepot {
   void relocate(Statement& statement) const;
 
  private:
-  /// False if the depot is used in an unknown way.
+  /// Fills `ends_`, or returns false if the depot is used in an unknown way.
   bool find_variables(Lexer& body);
   uint64_t relocated(uint64_t offset) const;
 

@@ -29,12 +29,18 @@ USE = "x[0] = a[x[1]] + b[x[2]];"
 WRITE, READ = "invalid write outside a local array", "a read outside a local array"
 BUGS = {
     "a write past the end": (f"{TWO} a[x[8]] = 1; {USE}", WRITE),
-    "a write well past the end": (f"{TWO} a[x[15]] = 1; {USE}", WRITE),
+    "a write well past the end": (f"{TWO} a[x[31] + 40] = 1; {USE}", WRITE),
     "a write before the start": (f"{TWO} b[-x[1]] = 1; {USE}", WRITE),
     "a read past the end": (f"{TWO} x[0] = a[x[8]] + b[x[2]];", READ),
     "a read before the start": (f"{TWO} x[0] = a[x[1]] + b[-x[1]];", READ),
     "a write in a callee": (f"{TWO} fill(a, x[9]); {USE}", WRITE),
     "a write in a callee, past the last array": (f"{TWO} fill(b, x[9]); {USE}", WRITE),
+    "among many arrays": (
+        "int a[2], b[2], c[2], d[2], e[2], f[2];"
+        "fill(a, 2); fill(b, 2); fill(c, 2); fill(d, 2); fill(e, x[3]); fill(f, 2);"
+        "x[0] = a[1] + b[1] + c[1] + d[1] + e[1] + f[1];",
+        WRITE,
+    ),
     "bytes": (
         "char a[5], b[5]; for (int i = 0; i < 5; ++i) a[i] = x[i], b[i] = -x[i];"
         f"a[x[5]] = 1; {USE}",

@@ -246,7 +246,8 @@ void SharedChecker::store(Warp& warp, const Instruction& instruction, const Reac
 void SharedChecker::atomic(Warp& warp, const Instruction& instruction, unsigned lane,
                            const std::byte* memory, bool is_counter) {
   const size_t offset = offset_of(memory);
-  Stamp now = stamp(warp, instruction.site, is_counter ? kCounter : kQuiet).of_lane(lane, bytes_in_word(offset, bytes_of(instruction.modes.type)));
+  Stamp now = stamp(warp, instruction.site, is_counter ? kCounter : kQuiet)
+                  .of_lane(lane, bytes_in_word(offset, bytes_of(instruction.modes.type)));
   check_write(warp, offset / 4, now);
   Cell& cell = cells_[offset / 4];
   if (is_counter && (!is_written(cell) || cell.write.poison != 0)) now.poison = 2;

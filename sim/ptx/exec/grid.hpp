@@ -16,6 +16,7 @@ constexpr uint64_t volume(Dim3 shape) { return uint64_t{shape[0]} * shape[1] * s
 
 /// The position of the `index`th element of `shape`, where x varies fastest.
 constexpr Dim3 position_in(Dim3 shape, uint64_t index) {
+  if (index < shape[0]) return {static_cast<uint32_t>(index), 0, 0};  // Division is slow.
   const uint64_t row = index / shape[0];
   return {static_cast<uint32_t>(index % shape[0]), static_cast<uint32_t>(row % shape[1]),
           static_cast<uint32_t>(row / shape[1])};

@@ -31,14 +31,16 @@ class Lanes {
 
 /// The lanes in which a predicate, a whole `Row`, holds.
 inline Mask true_lanes(const uint64_t* predicate) {
-  using Pair = uint64_t __attribute__((vector_size(16), may_alias));
-  const auto* pairs = reinterpret_cast<const Pair*>(predicate);
-  Pair even_and_odd{};
-#pragma GCC unroll 16
-  for (unsigned lane = 0; lane < kWarpSize; lane += 2) {
-    even_and_odd |= (pairs[lane / 2] & 1) << lane;
+  using Words = uint32_t __attribute__((vector_size(16), may_alias));
+  const auto* words = reinterpret_cast<const Words*>(predicate);
+  Words masks{};  // Each takes every fourth lane.
+#pragma GCC unroll 8
+  for (unsigned lane = 0; lane < kWarpSize; lane += 4) {
+    const Words lower_halves =
+        __builtin_shufflevector(words[lane / 2], words[lane / 2 + 1], 0, 2, 4, 6);
+    masks |= (lower_halves & 1) << lane;
   }
-  return even_and_odd[0] | even_and_odd[1] << 1;
+  return masks[0] | masks[1] << 1 | masks[2] << 2 | masks[3] << 3;
 }
 
 }  // namespace cupola::sim::ptx

@@ -8,6 +8,16 @@
 #include "ptx/limits.hpp"
 
 namespace cupola::sim::ptx {
+namespace {
+
+[[noreturn, gnu::noinline]] void refuse_overflow(const Function& function, Mask lanes,
+                                                 uint32_t depth, uint32_t bytes) {
+  throw Trap{Fault::Kind::kStackOverflow, first_lane(lanes),
+             fmt::format("stack overflow in a call to {}, {} calls deep with {} bytes in use",
+                         function.name, depth, bytes)};
+}
+
+}  // namespace
 
 Frame& Stack::push(const Function& function, Frame* caller, Mask lanes) {
   const uint32_t depth = caller != nullptr ? caller->depth + 1 : 0;
@@ -15,9 +25,7 @@ Frame& Stack::push(const Function& function, Frame* caller, Mask lanes) {
   const uint32_t top = base + function.frame_bytes;
   const uint32_t gap_bytes = (caller != nullptr ? caller->gap_bytes : 0) + function.gap_bytes;
   if (depth > kMaxCallDepth || top - gap_bytes > kMaxStackBytes) {
-    throw Trap{Fault::Kind::kStackOverflow, first_lane(lanes),
-               fmt::format("stack overflow in a call to {}, {} calls deep with {} bytes in use",
-                           function.name, depth, top - gap_bytes)};
+    refuse_overflow(function, lanes, depth, top - gap_bytes);
   }
   if (top > stride_) grow(top);
 

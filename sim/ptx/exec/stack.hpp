@@ -51,7 +51,7 @@ class Stack {
   size_t stride() const { return stride_; }
 
  private:
-  void grow(size_t bytes);
+  [[gnu::noinline]] void grow(size_t bytes);
 
   std::vector<std::unique_ptr<Frame>> frames_;
   std::vector<Frame*> spare_;

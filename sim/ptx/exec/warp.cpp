@@ -29,7 +29,8 @@ Warp::Warp(Block& block, unsigned index) : block_(block), index_(index) {
   banks_[1] = block.grid().program.constants.data();
 }
 
-void Warp::start() {
+// In a short kernel, calls within `start`, `run` and `exit` would take much of a warp's time.
+[[gnu::flatten]] void Warp::start() {
   alive_ = present_;
   has_poison_ = false;
   unwritten_reads.clear();
@@ -37,7 +38,7 @@ void Warp::start() {
   insert({&stack_.push(block_.grid().entry, nullptr, alive_), 0, alive_});
 }
 
-Warp::Status Warp::run() {
+[[gnu::flatten]] Warp::Status Warp::run() {
   if (wake_time_ != decltype(wake_time_){}) {
     if (std::chrono::steady_clock::now() < wake_time_) return Status::kPolling;
     wake_time_ = {};
@@ -206,7 +207,7 @@ void Warp::return_from_call() {
   stack_.leave(frame, active_);
 }
 
-void Warp::exit() {
+[[gnu::flatten]] void Warp::exit() {
   async_.copies.land_all(active_);
   async_.bulk_copies.land_all(active_);
   for (Frame* frame = frame_; frame != nullptr; frame = frame->caller) {

@@ -43,7 +43,9 @@ template <size_t Count, class Visit>
 /// Calls `visit(lane)`, which must touch no other lane's registers.
 template <class Visit>
 [[gnu::always_inline]] inline void for_each_lane(Mask lanes, Visit visit) {
-  if (lanes == kAllLanes) return for_each_independent<kWarpSize>(visit);
+  if (lanes == kAllLanes) [[likely]] {
+    return for_each_independent<kWarpSize>(visit);
+  }
   for (const unsigned lane : Lanes{lanes}) visit(lane);
 }
 
@@ -116,7 +118,9 @@ struct Lifted<Operation, Result (*)(Sources...)> {
 template <auto Operation>
 void halfwise(Warp& warp, const Instruction& instruction) {
   const typename Lifted<Operation>::Indices indices;
-  if (warp.active() != kAllLanes) return Lifted<Operation>::run(warp, instruction, indices);
+  if (warp.active() != kAllLanes) [[unlikely]] {
+    return Lifted<Operation>::run(warp, instruction, indices);
+  }
   Lifted<Operation>::run_on_halves(warp, instruction, indices);
 }
 

@@ -31,7 +31,8 @@ void fill_run(uint64_t* run, Value value_of) {
   for (size_t lane = 0; lane < kRunLanes; ++lane) run[lane] = value_of(lane);
 }
 
-/// Each of these loads one element of a vector into the registers of a run.
+// Each of these three loads one element of a vector into the lanes of a run.
+
 template <class T>
 void load_repeated(std::byte* memory, uint64_t* run) {
   const uint64_t value = load_element<T>(memory, 0);
@@ -98,7 +99,7 @@ template <class T, unsigned Count>
 void load_elements(Warp& warp, const Instruction& instruction) {
   const Addresses addresses{warp.source(instruction.operands[Count]), instruction};
   Runs<sizeof(T) * Count> runs;
-  if (!runs.locate(warp, instruction.modes.space, Access::kRead, addresses)) {
+  if (!runs.locate(warp, instruction.modes.space, Access::kRead, addresses)) [[unlikely]] {
     return vectorized<load_scattered<T, Count>>()(warp, instruction);
   }
   if (warp.block().checker() != nullptr) check_load(warp, instruction, runs.reach(addresses));
@@ -135,7 +136,7 @@ void store_elements(Warp& warp, const Instruction& instruction) {
   const Addresses addresses{warp.source(instruction.operands[0]), instruction};
   Runs<kSize> runs;
   if (!runs.locate(warp, instruction.modes.space, Access::kWrite, addresses) ||
-      runs.pattern() != Pattern::kConsecutive) {
+      runs.pattern() != Pattern::kConsecutive) [[unlikely]] {
     return vectorized<store_scattered<T, Count>>()(warp, instruction);
   }
   if (warp.block().checker() != nullptr && check_store(warp, instruction, runs.reach(addresses))) {

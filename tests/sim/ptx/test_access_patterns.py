@@ -113,6 +113,18 @@ def test_the_rows_of_a_warp_may_be_in_different_places(other):
     np.testing.assert_array_equal(out, LANES + np.where(LANES & 8, 1100, 1000))
 
 
+@pytest.mark.threads
+def test_blocks_that_race_see_only_values_that_were_written():
+    module = build("""KERNEL(int* x, int* seen) {
+      int t = threadIdx.x;
+      x[t + blockIdx.x % 2 * 32] = blockIdx.x % 255 * 0x10101;
+      seen[blockIdx.x * 32 + t] = blockIdx.x % 3 ? x[t + 16] : x[t / 8];
+    }""")
+    seen = np.zeros(20_000 * 32, np.int32)
+    module.run(np.zeros(64, np.int32), seen, grid=20_000, block=32)
+    np.testing.assert_array_equal(seen % 0x10101, 0)
+
+
 def test_one_local_address_is_another_place_in_each_lane():
     module = build("""__device__ __noinline__ int read(int* p) { return *p; }
     KERNEL(int* x) { int own = x[threadIdx.x]; x[threadIdx.x] = read(&own) + read(x + 32); }""")

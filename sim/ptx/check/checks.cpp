@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ptx/check/local_overruns.hpp"
+
 namespace cupola::sim::ptx {
 namespace {
 
@@ -42,8 +44,9 @@ void note_span(UsedMapping& mapping, Span span) {
 void note_access(const Instruction& instruction, const Reach& reach, bool is_write) {
   const uint64_t size = bytes_of(instruction.modes.type) * instruction.modes.count;
   const uint64_t begin = reach.region.begin + reach.offsets[first_lane(reach.lanes)];
-  note_span(*reach.region.mapping, {begin, begin + (reach.is_contiguous ? kWarpSize : 1) * size,
-                                    instruction.site, is_write});
+  note_span(*reach.region.mapping,
+            {begin, begin + (reach.is_contiguous(size) ? kWarpSize : 1) * size, instruction.site,
+             is_write});
 }
 
 [[noreturn]] void refuse_unwritten(Warp& warp, unsigned lane, const char* doing, uint64_t address) {
@@ -61,8 +64,9 @@ void check_written(Warp& warp, const Instruction& instruction, const Reach& reac
     if ((instruction.unread >> element & 1) != 0) continue;
     Mask unwritten = 0;
     reach.for_each([&](unsigned lane, const std::byte*) {
-      unwritten |= Mask{!is_word_written(mapping, (reach.offsets[lane] + element * size) / 4)}
-                   << lane;
+      if (!is_word_written(mapping, (reach.offsets[lane] + element * size) / 4)) [[unlikely]] {
+        unwritten |= lane_bit(lane);
+      }
     });
     for (const unsigned lane : Lanes{unwritten}) {
       const uint64_t offset = reach.offsets[lane] + element * size;
@@ -108,6 +112,7 @@ void refuse_if_undefined(Warp& warp, Operand value, Mask lanes) {
       "a read past the end of a shared array",
       "a shuffle from a lane that had left or was not in the mask",
       "a wgmma that has not been waited for",
+      "a read outside a local array",
   };
   const Poison poison = warp.poison_in(value);
   if ((poison.firm & lanes) == 0) return;
@@ -140,6 +145,9 @@ void check_rewrite(Warp& warp, const Instruction& instruction, const Reach& reac
   const uint64_t* values = warp.source(instruction.operands[1]);
   Rewriter now{block.index() % Rewriter::kBlocks + 1, instruction.site, 0,
                std::min(clock.age(), Rewriter::kOldest)};
+  // A fresh page that is read before it is written faults twice.
+  std::atomic_ref{mapping.rewriters[reach.offsets[first_lane(reach.lanes)] / 4]}.fetch_or(
+      0, std::memory_order_relaxed);
   for (const unsigned lane : Lanes{reach.lanes}) {
     const std::atomic_ref cell{mapping.rewriters[reach.offsets[lane] / 4]};
     now.thread = warp.index() * kWarpSize + lane;
@@ -208,6 +216,7 @@ bool depends_on(std::span<const Instruction> from_load_to_store) {
 void check_load(Warp& warp, const Instruction& instruction, const Reach& reach) {
   const Region& region = reach.region;
   if (region.block == &warp.block()) return region.block->checker()->load(warp, instruction, reach);
+  if (region.space == Space::kLocal) return check_local_load(warp, instruction, reach);
   if (region.mapping == nullptr) return;
   if (instruction.modes.ordered) {
     warp.block().grid().has_polled.store(true, std::memory_order_relaxed);
@@ -222,6 +231,7 @@ bool check_store(Warp& warp, const Instruction& instruction, const Reach& reach)
   if (!warp.unwritten_reads.empty() && (region.mapping == nullptr || !region.mapping->written)) {
     settle_unwritten_reads(warp, instruction, reach);
   }
+  if (region.space == Space::kLocal) check_local_store(warp, instruction, reach);
   if (region.block == &warp.block()) {
     region.block->checker()->store(warp, instruction, reach);
     return true;
@@ -236,7 +246,7 @@ bool check_store(Warp& warp, const Instruction& instruction, const Reach& reach)
   if (region.block == nullptr && (region.mapping == nullptr || !region.mapping->written))
     return false;
   const size_t size = bytes_of(instruction.modes.type) * instruction.modes.count;
-  if (reach.is_contiguous) {
+  if (reach.is_contiguous(size)) {
     note_written(region, reach.of(0), kWarpSize * size);
   } else {
     for (const unsigned lane : Lanes{reach.lanes}) note_written(region, reach.of(lane), size);

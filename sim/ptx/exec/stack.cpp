@@ -8,15 +8,24 @@
 #include "ptx/limits.hpp"
 
 namespace cupola::sim::ptx {
+namespace {
+
+[[noreturn, gnu::noinline]] void refuse_overflow(const Function& function, Mask lanes,
+                                                 uint32_t depth, uint32_t bytes) {
+  throw Trap{Fault::Kind::kStackOverflow, first_lane(lanes),
+             fmt::format("stack overflow in a call to {}, {} calls deep with {} bytes in use",
+                         function.name, depth, bytes)};
+}
+
+}  // namespace
 
 Frame& Stack::push(const Function& function, Frame* caller, Mask lanes) {
   const uint32_t depth = caller != nullptr ? caller->depth + 1 : 0;
   const uint32_t base = caller != nullptr ? align_up(caller->top, function.frame_alignment) : 0;
   const uint32_t top = base + function.frame_bytes;
-  if (depth > kMaxCallDepth || top > kMaxStackBytes) {
-    throw Trap{Fault::Kind::kStackOverflow, first_lane(lanes),
-               fmt::format("stack overflow in a call to {}, {} calls deep with {} bytes in use",
-                           function.name, depth, top)};
+  const uint32_t gap_bytes = (caller != nullptr ? caller->gap_bytes : 0) + function.gap_bytes;
+  if (depth > kMaxCallDepth || top - gap_bytes > kMaxStackBytes) {
+    refuse_overflow(function, lanes, depth, top - gap_bytes);
   }
   if (top > stride_) grow(top);
 
@@ -30,6 +39,7 @@ Frame& Stack::push(const Function& function, Frame* caller, Mask lanes) {
   frame.depth = depth;
   frame.base = base;
   frame.top = top;
+  frame.gap_bytes = gap_bytes;
   frame.lanes = lanes;
   return frame;
 }

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <optional>
 
 #include "ptx/isa/lanewise.hpp"
 #include "ptx/isa/opcodes.hpp"
@@ -18,6 +20,7 @@ uint64_t wrapping_add(uint64_t a, uint64_t b) { return a + b; }
 uint64_t wrapping_sub(uint64_t a, uint64_t b) { return a - b; }
 uint64_t wrapping_neg(uint64_t a) { return 0 - a; }
 uint64_t wrapping_mad(uint64_t a, uint64_t b, uint64_t c) { return a * b + c; }
+uint32_t wrapping_mad32(uint32_t a, uint32_t b, uint32_t c) { return a * b + c; }
 
 int32_t saturate32(int64_t value) { return std::clamp<int64_t>(value, INT32_MIN, INT32_MAX); }
 int32_t saturating_add(int32_t a, int32_t b) { return saturate32(int64_t{a} + b); }
@@ -30,6 +33,14 @@ uint32_t packed_add(uint32_t a, uint32_t b) {
 template <class T>
 uint64_t wide_mad(T a, T b, uint64_t c) {
   return static_cast<uint64_t>(a) * static_cast<uint64_t>(b) + c;
+}
+
+/// `wide_mad` by a power of two, which is how an index becomes an address.
+template <class T>
+uint64_t wide_shift_add(uint64_t a, uint64_t shift, uint64_t c) {
+  // AVX2 has no shift that extends the sign of 64 bits.
+  constexpr uint64_t kSign = std::is_signed_v<T> ? uint64_t{1} << (8 * sizeof(T) - 1) : 0;
+  return ((((a & low_bits(8 * sizeof(T))) ^ kSign) - kSign) << shift) + c;
 }
 
 template <class T>
@@ -128,6 +139,16 @@ Type widened(Decoder& decoder, Type type) {
   return bits_of(type) == 16 ? Type::kB32 : Type::kB64;
 }
 
+/// The exponent, if `factor` is a constant power of two that is positive in any `type`.
+std::optional<unsigned> exponent_of(const Argument& factor, Type type) {
+  const uint64_t bits = factor.literal.bits;
+  if (factor.kind != Argument::Kind::kLiteral || !std::has_single_bit(bits) ||
+      bits >> (bits_of(type) - 1) != 0) {
+    return std::nullopt;
+  }
+  return std::countr_zero(bits);
+}
+
 }  // namespace
 
 void decode_integer_add(Decoder& decoder) {
@@ -141,7 +162,7 @@ void decode_integer_add(Decoder& decoder) {
   }
   const Type type = decoder.modes.type =
       decoder.take_type(subtract ? kIntegerTypes : kIntegerTypes | kPackedTypes);
-  Handler handler = subtract ? lanewise_hot<wrapping_sub> : lanewise_hot<wrapping_add>;
+  Handler handler = subtract ? lanewise_hot<wrapping_sub>() : lanewise_hot<wrapping_add>();
   if (kPackedTypes.contains(type)) handler = lanewise<packed_add>;
   if (type == Type::kS32 && decoder.take("sat")) {
     handler = subtract ? lanewise<saturating_sub> : lanewise<saturating_add>;
@@ -155,9 +176,10 @@ void decode_integer_multiply(Decoder& decoder) {
   const Type type = decoder.modes.type = decoder.take_type(kIntegerTypes);
   const Type result = half == kWide ? widened(decoder, type) : type;
 
-  Handler handler = lanewise_hot<wrapping_mad>;
+  Handler handler =
+      bits_of(type) == 64 ? lanewise_hot<wrapping_mad>() : halfwise_hot<wrapping_mad32>();
   if (half == kWide) {
-    handler = for_integer(type, []<class T>(T) -> Handler { return lanewise_hot<wide_mad<T>>; });
+    handler = for_integer(type, []<class T>(T) -> Handler { return lanewise_hot<wide_mad<T>>(); });
   } else if (half == kHigh && adds && type == Type::kS32 && decoder.take("sat")) {
     handler = lanewise<saturating_high_mad>;
   } else if (half == kHigh) {
@@ -166,7 +188,12 @@ void decode_integer_multiply(Decoder& decoder) {
 
   decoder.expect_arguments(adds ? 4 : 3);
   const Operand a = decoder.source(1, type);
-  const Operand b = decoder.source(2, type);
+  Operand b = decoder.source(2, type);
+  if (const auto exponent = exponent_of(decoder.argument(2), type); exponent && half == kWide) {
+    b = decoder.constant(*exponent);
+    handler =
+        for_integer(type, []<class T>(T) -> Handler { return lanewise_hot<wide_shift_add<T>>(); });
+  }
   const Operand zero = decoder.constant(0);
   const Operand c = adds ? decoder.source(3, result) : zero;
   const bool carry_out = adds && half != kWide && decoder.take("cc");

@@ -21,6 +21,13 @@ struct GraphRecord;
 /// One version of a node's parameters, with what they keep alive. It is replaced, never changed.
 using Bundle = std::shared_ptr<const NodeParams>;
 
+/// A large graph's parameters are not in the processor's cache. As a call, this would be dropped
+/// for having no effect.
+[[gnu::always_inline]] inline void prefetch(const NodeParams* params) {
+  for (std::size_t at = 0; params && at < sizeof *params; at += 64)
+    __builtin_prefetch(reinterpret_cast<const char*>(params) + at);
+}
+
 struct NodeRecord {
   static constexpr const char* kKind = "GraphNode";
 

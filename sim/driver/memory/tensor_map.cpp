@@ -5,6 +5,15 @@
 #include "driver/core/context.hpp"
 
 namespace cupola::sim {
+namespace {
+
+/// As bytes: callers align a map to the 64 that the driver asks for, and its type claims 128.
+void store(const ptx::TensorMap& map, void* result) {
+  std::memset(&deref(static_cast<char*>(result)), 0, sizeof(CUtensorMap));
+  std::memcpy(result, &map, sizeof map);
+}
+
+}  // namespace
 
 extern "C" CUresult cuTensorMapEncodeTiled(
     CUtensorMap* result, CUtensorMapDataType type, cuuint32_t rank, void* address,
@@ -51,7 +60,7 @@ extern "C" CUresult cuTensorMapEncodeTiled(
     require(row % 16 == 0 && (swizzle == 0 || row <= map.swizzle_bytes),
             "a row of the box has {} bytes: it must be a multiple of 16, and within the swizzle",
             row);
-    std::memcpy(&(deref(result) = {}), &map, sizeof map);
+    store(map, result);
   });
 }
 
@@ -69,7 +78,7 @@ extern "C" CUresult cuTensorMapEncodeIm2col(CUtensorMap* result, CUtensorMapData
     require(rank >= 3 && rank <= 5 && map.address % 16 == 0 && channels <= 256 && pixels <= 1024,
             "an image has 3 to 5 dimensions and is aligned to 16 bytes; a copy has at most 256 "
             "channels and 1024 pixels");
-    std::memcpy(&(deref(result) = {}), &map, sizeof map);
+    store(map, result);
   });
 }
 
@@ -77,7 +86,7 @@ extern "C" CUresult cuTensorMapReplaceAddress(CUtensorMap* result, void* address
   return call(__func__, [&] {
     current_context();
     require(reinterpret_cast<uint64_t>(address) % 16 == 0, "a tensor is aligned to 16 bytes");
-    std::memcpy(reinterpret_cast<char*>(&deref(result)) + offsetof(ptx::TensorMap, address),
+    std::memcpy(&deref(reinterpret_cast<char*>(result)) + offsetof(ptx::TensorMap, address),
                 &address, sizeof address);
   });
 }

@@ -116,6 +116,9 @@ void Graph::update(const GraphNode& given, const LaunchConfig& config, const Ker
     const detail::ContextScope scope{*node.context};
     return update(given, KernelCall{config, kernel, arguments});
   }
+  // Nodes are mostly updated in the order of their making.
+  if (const auto& bundles = graph.in_use->bundles; node.index + 1 < bundles.size())
+    detail::prefetch(bundles[node.index + 1].get());
   detail::KernelState& function = state_of(kernel);
   const detail::PackedArguments packed{function.signature, function.name, arguments.list};
   const CUDA_KERNEL_NODE_PARAMS native =

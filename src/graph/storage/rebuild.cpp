@@ -47,11 +47,8 @@ void check_bindings(const GraphModel& model, const LoadOptions& options) {
   compare(wanted.events, options.events, "event");
 }
 
-/// A large model is not in the processor's cache. As a call, this would be dropped for having no
-/// effect.
-[[gnu::always_inline]] inline void prefetch(const ModelNode& node) {
-  const auto* params = reinterpret_cast<const char*>(node.params.get());
-  for (std::size_t at = 0; at < sizeof(NodeParams); at += 64) __builtin_prefetch(params + at, 1);
+[[gnu::always_inline]] inline void prefetch_node(const ModelNode& node) {
+  prefetch(node.params.get());
   __builtin_prefetch(node.arguments.data());
   for (const ModelOperand& operand : node.operands) __builtin_prefetch(&operand);
 }
@@ -105,7 +102,7 @@ class Rebuilder final : Fields {
     std::vector<CUgraphNode> after;
     std::vector<CUgraphEdgeData> edges;
     for (ModelNode& node : modelled.nodes) {
-      if (&node != &modelled.nodes.back()) prefetch((&node)[1]);
+      if (&node != &modelled.nodes.back()) prefetch_node((&node)[1]);
       after.clear();
       edges.clear();
       for (const ModelEdge& edge : node.after) {

@@ -163,7 +163,21 @@ void bind_base_node(nb::class_<NodeObject>& base) {
       .def("__repr__", repr_with_handle);
 }
 
-void bind_kernel_node(nb::module_& module) {
+/// Each kind defines its own, so that one without a Python class does not compile.
+template <NodeType>
+void bind_kind(nb::module_& module) = delete;
+
+template <>
+void bind_kind<NodeType::Empty>(nb::module_& module) {
+  const NodeClass<NodeType::Empty> empty(module, "EmptyNode", "Only orders other nodes.");
+}
+
+/// It stays a plain GraphNode.
+template <>
+void bind_kind<NodeType::Opaque>(nb::module_&) {}
+
+template <>
+void bind_kind<NodeType::Kernel>(nb::module_& module) {
   using Call = const KernelCall&;
   NodeClass<NodeType::Kernel>(module, "KernelNode", "Launches a kernel.")
       .attribute(
@@ -202,7 +216,8 @@ void bind_kernel_node(nb::module_& module) {
           "Change it for later instantiations. What is omitted stays.");
 }
 
-void bind_memory_nodes(nb::module_& module) {
+template <>
+void bind_kind<NodeType::Allocate>(nb::module_& module) {
   using Allocation = const node::Allocate&;
   NodeClass<NodeType::Allocate>(module, "AllocNode",
                                 "Allocates memory, at the same address in every launch.")
@@ -227,10 +242,16 @@ void bind_memory_nodes(nb::module_& module) {
       .def_prop_ro(
           "buffer", [](const NodeObject& self) { return self.node.buffer(); },
           "The memory as a Buffer, for the nodes after this one.");
+}
 
+template <>
+void bind_kind<NodeType::Free>(nb::module_& module) {
   NodeClass<NodeType::Free>(module, "FreeNode", "Frees what an allocate node allocated.")
       .attribute("dptr", &node::Free::address, "The address.");
+}
 
+template <>
+void bind_kind<NodeType::Memset>(nb::module_& module) {
   NodeClass<NodeType::Memset>(module, "MemsetNode", "Fills memory.")
       .attribute(
           "dptr", [](const node::Memset& fill) { return fill.dst.address; }, "The address.")
@@ -254,7 +275,10 @@ void bind_memory_nodes(nb::module_& module) {
           nb::kw_only(), "dst"_a = nb::none(), "value"_a = nb::none(), "width"_a = nb::none(),
           "height"_a = nb::none(), "pitch"_a = nb::none(), "dst_owner"_a = nb::none(),
           "Change it for later instantiations. What is omitted stays.");
+}
 
+template <>
+void bind_kind<NodeType::Memcpy>(nb::module_& module) {
   NodeClass<NodeType::Memcpy>(module, "MemcpyNode", "Copies memory.")
       .attribute(
           "dst", [](const node::Memcpy& copy) { return copy.dst.address; }, "The address written.")
@@ -311,7 +335,18 @@ void bind_event_node(nb::module_& module, const char* name, const char* doc) {
           "event"_a, "Change the event for later instantiations.");
 }
 
-void bind_conditional_nodes(nb::module_& module) {
+template <>
+void bind_kind<NodeType::EventRecord>(nb::module_& module) {
+  bind_event_node<NodeType::EventRecord>(module, "EventRecordNode", "Records an event.");
+}
+
+template <>
+void bind_kind<NodeType::EventWait>(nb::module_& module) {
+  bind_event_node<NodeType::EventWait>(module, "EventWaitNode", "Waits for an event.");
+}
+
+template <>
+void bind_kind<NodeType::Conditional>(nb::module_& module) {
   using Base = NodeOf<NodeType::Conditional>;
   NodeClass<NodeType::Conditional>(module, "ConditionalNode",
                                    "Runs graphs according to a condition.")
@@ -349,17 +384,8 @@ void bind_conditional_nodes(nb::module_& module) {
       "Runs the branch that the condition numbers, if there is one.");
 }
 
-}  // namespace
-
-void bind_nodes(nb::module_& module, nb::class_<NodeObject>& base) {
-  bind_base_node(base);
-  const NodeClass<NodeType::Empty> empty(module, "EmptyNode", "Only orders other nodes.");
-  bind_kernel_node(module);
-  bind_memory_nodes(module);
-  bind_event_node<NodeType::EventRecord>(module, "EventRecordNode", "Records an event.");
-  bind_event_node<NodeType::EventWait>(module, "EventWaitNode", "Waits for an event.");
-  bind_conditional_nodes(module);
-
+template <>
+void bind_kind<NodeType::ChildGraph>(nb::module_& module) {
   NodeClass<NodeType::ChildGraph>(module, "ChildGraphNode", "Runs its own copy of another graph.")
       .def_prop_ro(
           "child_graph", [](const NodeObject& self) { return self.node.child_graph(); },
@@ -368,7 +394,10 @@ void bind_nodes(nb::module_& module, nb::class_<NodeObject>& base) {
           "update",
           [](const NodeObject& self, const GraphDefinition& child) { self.node.update(child); },
           "child"_a, kWithoutGil, "Replace the copy. Views of the old one become invalid.");
+}
 
+template <>
+void bind_kind<NodeType::Callback>(nb::module_& module) {
   NodeClass<NodeType::Callback>(module, "HostCallbackNode", "Runs a function on the host.")
       .attribute(
           "callback",
@@ -381,6 +410,16 @@ void bind_nodes(nb::module_& module, nb::class_<NodeObject>& base) {
           },
           "fn"_a, nb::kw_only(), "user_data"_a = nb::none(),
           "Change the function for later instantiations.");
+}
+
+}  // namespace
+
+void bind_nodes(nb::module_& module, nb::class_<NodeObject>& base) {
+  bind_base_node(base);
+#define X(Kind) bind_kind<NodeType::Kind>(module);
+  X(Empty)
+  CUPOLA_NODE_KINDS(X)
+#undef X
 }
 
 }  // namespace cupola::python

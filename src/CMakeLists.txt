@@ -22,11 +22,11 @@ if(CUPOLA_HAS_DEMANGLE_CALLBACK)
   target_link_libraries(cupola PRIVATE stdc++ supc++)
 endif()
 
-file(GLOB monitoring CONFIGURE_DEPENDS api/nvml.cpp system/*.cpp)
-cupola_use_nvml_header(${monitoring})
+file(GLOB_RECURSE monitoring CONFIGURE_DEPENDS system/*.cpp)
+cupola_use_nvml_header(api/nvml.cpp ${monitoring})
 if(CUPOLA_BOOST_INCLUDE_DIR)
   target_include_directories(cupola SYSTEM PRIVATE ${CUPOLA_BOOST_INCLUDE_DIR})
-  set_property(SOURCE system/metrics_server.cpp APPEND PROPERTY COMPILE_DEFINITIONS CUPOLA_HAS_BOOST)
+  set_property(SOURCE system/monitoring/metrics_server.cpp APPEND PROPERTY COMPILE_DEFINITIONS CUPOLA_HAS_BOOST)
 endif()
 
 # The last places where the compiler is sought. A wheel is built against one that will be gone.
@@ -71,5 +71,5 @@ endif()
 
 # Asio has fences, which g++ warns that ThreadSanitizer does not follow.
 if(CUPOLA_SANITIZE STREQUAL thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set_property(SOURCE system/metrics_server.cpp APPEND PROPERTY COMPILE_OPTIONS -Wno-tsan)
+  set_property(SOURCE system/monitoring/metrics_server.cpp APPEND PROPERTY COMPILE_OPTIONS -Wno-tsan)
 endif()

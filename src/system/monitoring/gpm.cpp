@@ -1,4 +1,4 @@
-#include "system/gpm.hpp"
+#include "system/monitoring/gpm.hpp"
 
 #include <cmath>
 #include <thread>

@@ -5,7 +5,7 @@
 
 #include <cupola/system/events.hpp>
 
-#include "system/gpu_reading.hpp"
+#include "system/monitoring/gpu_reading.hpp"
 
 namespace cupola::detail {
 

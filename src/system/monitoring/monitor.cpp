@@ -1,10 +1,10 @@
-#include "system/monitor.hpp"
+#include "system/monitoring/monitor.hpp"
 
 #include <algorithm>
 
 #include "core/access.hpp"
 #include "core/failure.hpp"
-#include "system/metrics.hpp"
+#include "system/monitoring/metrics.hpp"
 #include "system/snapshots.hpp"
 
 namespace cupola::detail {

@@ -5,7 +5,7 @@
 #include <cupola/system/health.hpp>
 #include <cupola/system/snapshot.hpp>
 
-#include "system/gpm.hpp"
+#include "system/monitoring/gpm.hpp"
 
 namespace cupola::detail {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/failure.hpp"
-#include "system/actions.hpp"
-#include "system/gpu_reading.hpp"
+#include "system/monitoring/actions.hpp"
+#include "system/monitoring/gpu_reading.hpp"
 #include "system/snapshots.hpp"
 
 namespace cupola::detail {

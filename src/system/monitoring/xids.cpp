@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "system/actions.hpp"
-#include "system/gpu_reading.hpp"
+#include "system/monitoring/actions.hpp"
+#include "system/monitoring/gpu_reading.hpp"
 
 namespace cupola::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "system/gpu_watcher.hpp"
+#include "system/monitoring/gpu_watcher.hpp"
 
 #include <fmt/core.h>
 

@@ -4,7 +4,7 @@
 
 #include <cupola/system/monitor.hpp>
 
-#include "system/gpu_watcher.hpp"
+#include "system/monitoring/gpu_watcher.hpp"
 
 namespace cupola::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "system/gpu_reading.hpp"
+#include "system/monitoring/gpu_reading.hpp"
 
 namespace cupola::detail {
 

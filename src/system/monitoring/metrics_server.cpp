@@ -11,7 +11,7 @@
 #include "core/access.hpp"
 #include "core/failure.hpp"
 #include "core/workers.hpp"
-#include "system/monitor.hpp"
+#include "system/monitoring/monitor.hpp"
 
 #ifdef CUPOLA_HAS_BOOST
 

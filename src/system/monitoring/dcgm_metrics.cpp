@@ -8,7 +8,7 @@
 #include <set>
 
 #include "core/process.hpp"
-#include "system/metrics.hpp"
+#include "system/monitoring/metrics.hpp"
 
 namespace cupola::detail {
 namespace {

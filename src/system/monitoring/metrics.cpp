@@ -1,6 +1,6 @@
 // Cupola's own metrics, in Prometheus's base units.
 
-#include "system/metrics.hpp"
+#include "system/monitoring/metrics.hpp"
 
 #include <set>
 

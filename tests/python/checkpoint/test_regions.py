@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 pytestmark = [
-    pytest.mark.hardware(reason="PyTorch needs the CUDA runtime"),
+    pytest.mark.hardware(reason="PyTorch runs on no simulator"),
     pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed"),
 ]
 

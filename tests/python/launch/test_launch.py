@@ -50,7 +50,6 @@ def test_a_cooperative_grid_can_wait_for_itself(stream):
     assert download(stream, seen) == [128]
 
 
-@pytest.mark.hardware("the simulator has no cluster instructions")
 def test_blocks_know_their_cluster(stream):
     kernel = compile_kernel("""
         #include <cooperative_groups.h>

@@ -16,7 +16,6 @@ def find_nvcc():
     return shutil.which("nvcc", path=os.pathsep.join(folders))
 
 
-@pytest.mark.hardware("the CUDA runtime does not run on the simulator")
 def test_thrust_and_cub_work_on_cupolas_memory(device, data, tmp_path):
     if not (nvcc := find_nvcc()):
         pytest.skip("needs nvcc")

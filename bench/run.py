@@ -5,6 +5,7 @@ import dataclasses
 import importlib
 import json
 import multiprocessing
+import os
 import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
@@ -46,6 +47,7 @@ def main() -> int:
     if not cc.is_available() or (cc.simulator.is_enabled() and not options.rehearse):
         parser.error("the benchmarks need a real GPU")
 
+    os.environ["CUPOLA_SIM_CHECKS"] = "0"  # The kernels are timed on memory that nothing wrote.
     rows: list[Row] = []
     status = 0
     for area in options.areas or AREAS:

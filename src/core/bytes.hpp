@@ -39,6 +39,7 @@ class ByteReader {
 
   /// Of the format in which they were written.
   std::uint32_t version() const { return version_; }
+  std::string_view rest() const { return rest_; }
 
   std::string_view take(std::uint64_t size) {
     if (size > rest_.size()) refuse("a field runs past its end");

@@ -143,17 +143,10 @@ void NodeRecord::refuse_destroyed() const { fail<StateError>("{} has been destro
 NodeRecord& enter_node(GraphRecord& graph, CUgraphNode handle, Bundle params,
                        ContextPointer context) {
   std::deque<NodeRecord>& nodes = graph.tree->nodes;
-  const NodeType type = type_of(*params);
-  const std::size_t index = nodes.size();
-  NodeRecord& node = nodes.emplace_back();
-  node.handle = handle;
-  node.graph = &graph;
-  node.index = index;
-  node.type = type;
-  node.params = std::move(params);
-  node.context = std::move(context);
+  NodeRecord& node =
+      nodes.emplace_back(handle, graph, nodes.size(), std::move(params), std::move(context));
   graph.not_yet_indexed.push_back(&node);
-  if (type == NodeType::Callback) {
+  if (node.type == NodeType::Callback) {
     const std::lock_guard lock{graph.tree->params_mutex};
     graph.tree->callback_nodes.push_back(&node);
   }

@@ -31,16 +31,24 @@ using Bundle = std::shared_ptr<const NodeParams>;
 struct NodeRecord {
   static constexpr const char* kKind = "GraphNode";
 
+  NodeRecord(CUgraphNode node, GraphRecord& in, std::size_t place, Bundle first, ContextPointer on)
+      : handle(node),
+        graph(&in),
+        index(place),
+        type(type_of(*first)),
+        params(std::move(first)),
+        context(std::move(on)) {}
+
   std::string describe() const;
   [[noreturn]] void refuse_destroyed() const;
   /// `params`, for a reader that does not have the tree's lock.
   Bundle current_params() const;
 
-  CUgraphNode handle = nullptr;
-  GraphRecord* graph = nullptr;
+  CUgraphNode handle;
+  GraphRecord* graph;
   /// Its place among all the tree's nodes.
-  std::size_t index = 0;
-  NodeType type = NodeType::Empty;
+  std::size_t index;
+  NodeType type;
   Bundle params;
   ContextPointer context;
   std::vector<GraphRecord*> branches;

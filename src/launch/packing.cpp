@@ -364,9 +364,9 @@ void pack_block(const Signature& signature, std::string_view kernel,
   std::size_t size = 0;
   for (const Parameter& p : parameters) size = std::max<std::size_t>(size, p.offset + p.size);
   block.grow_to(size);
-  for (std::size_t i = 0; i < parameters.size(); ++i) {
-    copy_argument(block.begin() + parameters[i].offset, packed.pointers[i], parameters[i].size);
-  }
+  std::byte* const start = block.begin();
+  for (std::size_t i = 0; const Parameter& p : parameters)
+    copy_argument(start + p.offset, packed.pointers[i++], p.size);
 }
 
 void refuse_argument_count(const Signature& signature, std::string_view kernel, std::size_t given) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <iterator>
+#include <type_traits>
 #include <vector>
 
 namespace cupola::detail {
@@ -11,13 +12,18 @@ namespace cupola::detail {
 template <class T, std::size_t kInline>
 class SmallVector {
  public:
-  /// Adds `T{}` until there are `count` items, which is no fewer than now.
+  // With `{}` on the members, g++ zeroes them whole by `rep stos`, which starts slowly.
+  SmallVector() noexcept {
+    if constexpr (std::is_trivial_v<T>) inline_.fill(T{});
+  }
+
+  /// Adds empty items until there are `count` items, which is no fewer than now.
   void grow_to(std::size_t count) {
     if (count > kInline) return spill(count);
     inline_count_ = count;
   }
 
-  /// Adds `T{}`.
+  /// Adds an empty item: zero, or as its default constructor leaves it.
   T& emplace_back() {
     if (inline_count_ < kInline) return inline_[inline_count_++];
     spill(size() + 1);
@@ -41,7 +47,7 @@ class SmallVector {
 
   std::size_t inline_count_ = 0;
   std::vector<T> spilled_;
-  std::array<T, kInline> inline_{};
+  std::array<T, kInline> inline_;
 };
 
 }  // namespace cupola::detail

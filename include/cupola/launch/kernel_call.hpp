@@ -22,7 +22,7 @@ class KernelCall {
  public:
   /// An argument that was more than its bits. A pointer cannot be told from an integer afterwards.
   struct Reference {
-    std::size_t index;
+    std::size_t index = 0;
     /// Empty for a bare address.
     std::variant<std::monostate, Buffer, Symbol, KernelResource> target;
   };
@@ -50,9 +50,11 @@ class KernelCall {
  private:
   friend struct detail::Access;
   struct Parts {
+    Parts(Kernel called) : kernel(std::move(called)) {}
+
     Kernel kernel;
-    detail::ArgumentBlock block{};
-    detail::SmallVector<Reference, 4> references{};
+    detail::ArgumentBlock block;
+    detail::SmallVector<Reference, 4> references;
     bool is_foreign = false;
   };
   explicit KernelCall(Kernel kernel) : parts_{std::move(kernel)} {}

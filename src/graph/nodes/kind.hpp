@@ -53,7 +53,7 @@ class NodeKind {
   virtual ~NodeKind() = default;
 
   // `KindOf` explains these.
-  virtual std::shared_ptr<NodeParams> make_blank() const = 0;
+  virtual NodeParams make_blank() const = 0;
   virtual void visit_fields(NodeParams& params, Fields& visit) const = 0;
   virtual void prepare_any(NodeParams& params, const ContextState& context) const = 0;
   virtual void any_to_driver(const NodeParams& params, NativeParams& to) const = 0;
@@ -103,13 +103,7 @@ class KindOf : public NodeKind {
   virtual std::string caption(const Params& params) const = 0;
 
  private:
-  std::shared_ptr<NodeParams> make_blank() const final {
-    struct InPlace {  // A conversion's result is not moved.
-      operator Params() const { return kind.blank(); }
-      const KindOf& kind;
-    };
-    return std::make_shared<NodeParams>(std::in_place_type<Params>, InPlace{*this});
-  }
+  NodeParams make_blank() const final { return blank(); }
   void visit_fields(NodeParams& params, Fields& visit) const final {
     fields(std::get<Params>(params), visit);
   }

@@ -43,7 +43,11 @@ class ResourceDropper final : public Fields {
 const NodeKind& kind_of(NodeType type) { return *all_kinds().at(static_cast<std::size_t>(type)); }
 
 NativeParams::NativeParams(const NodeParams& params, const ContextState& in) : context(in) {
-  std::memset(&native, 0, sizeof native);  // The driver checks the padding too.
+  // The driver checks the padding too. One larger memset becomes `rep stos`, which starts slowly.
+  static_assert(sizeof native % 64 == 0);
+#pragma GCC unroll 8
+  for (std::size_t at = 0; at < sizeof native; at += 64)
+    std::memset(reinterpret_cast<char*>(&native) + at, 0, 64);
   const NodeKind& kind = kind_of(params);
   native.type = kind.driver_type;
   kind.any_to_driver(params, *this);

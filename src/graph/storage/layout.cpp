@@ -91,13 +91,11 @@ class Layout final : SomeFields {
   void fields(ModelNode& node) {
     NodeType type = node.params ? node.type() : NodeType::Empty;
     choice(type, static_cast<NodeType>(std::variant_size_v<NodeParams> - 1));
-    const NodeKind& kind = kind_of(type);
-    if (!node.params) node.params = kind.make_blank();
     io_.text(node.name);
     items(node.after, 12);
     items(node.operands, 25);
     io_.text(node.arguments);
-    kind.visit_fields(*node.params, *this);
+    io_.params(node, type, model_, [&] { kind_of(type).visit_fields(*node.params, *this); });
   }
 
   Archive& io_;
@@ -115,6 +113,7 @@ struct Writing {
     count(list, 0);
     for (ModelNode& node : list) write(node);
   }
+  static void params(ModelNode&, NodeType, GraphModel&, const auto& write) { write(); }
   void modules(const std::vector<ObjectCode>& codes) {
     count(codes, 0);
     for (const ObjectCode& code : codes) text(code.serialize());
@@ -143,7 +142,20 @@ struct Reading {
   void nodes(std::vector<ModelNode>& list, const GraphModel& model, const auto& read) {
     const std::size_t count = read_node_count(reader, total_nodes);
     list.reserve(count);
-    while (list.size() < count) read(list.emplace_back(model.new_node()));
+    while (list.size() < count) read(list.emplace_back(model.arena.get()));
+  }
+  /// A kernel's nodes mostly have the same numbers. Sharing those keeps a large model in the cache.
+  void params(ModelNode& node, NodeType type, GraphModel& model, const auto& read) {
+    Numbers& last = recent[node.operands.empty() ? 0 : node.operands[0].index % recent.size()];
+    const std::string_view rest = reader.rest();
+    if (last.params && last.type == type && rest.starts_with(last.stored)) {
+      reader.take(last.stored.size());
+      node.params = last.params;
+      return;
+    }
+    node.params = &model.params->emplace_back(kind_of(type).make_blank());
+    read();
+    last = {type, rest.substr(0, rest.size() - reader.rest().size()), node.params};
   }
   void modules(std::vector<ObjectCode>& codes) {
     for (std::size_t left = reader.get_count(48); left > 0; --left)
@@ -153,6 +165,12 @@ struct Reading {
 
   ByteReader& reader;
   std::size_t total_nodes = 0;
+  struct Numbers {
+    NodeType type;
+    std::string_view stored;
+    NodeParams* params;
+  };
+  std::array<Numbers, 64> recent{};
 };
 
 bool is_sound(const GraphModel& model, const ModelOperand& operand) {

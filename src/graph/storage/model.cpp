@@ -44,10 +44,10 @@ class Modeller final : Fields {
     for (NodeRecord* node : order) {
       places.emplace(node, places.size());
       record_ = node;
-      node_ = &modelled.nodes.emplace_back(model_.new_node());
+      node_ = &modelled.nodes.emplace_back(model_.arena.get());
       node_->name = node->name;
       read_fields(*node->params, *this);
-      node_->params = std::make_shared<NodeParams>(*node->params);
+      node_->params = &model_.params->emplace_back(*node->params);
       drop_resources(*node_->params);
     }
     for (const EdgeRecord& edge : edges) {
@@ -252,11 +252,6 @@ class Modeller final : Fields {
 };
 
 }  // namespace
-
-ModelNode GraphModel::new_node() const {
-  return {.after = std::pmr::vector<ModelEdge>{arena.get()},
-          .operands = std::pmr::vector<ModelOperand>{arena.get()}};
-}
 
 std::string GraphModel::label_of(const ModelNode& node) const {
   std::string label = detail::label_of(*node.params, {});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory_resource>
@@ -51,11 +52,13 @@ struct ModelEdge {
 };
 
 struct ModelNode {
+  explicit ModelNode(std::pmr::memory_resource* arena) : after(arena), operands(arena) {}
+
   NodeType type() const { return type_of(*params); }
   std::uint32_t branch_count() const { return kind_of(*params).branch_count(*params); }
 
-  /// Its numbers. Its operands are blank until a build fills them in, and hands it to the new node.
-  std::shared_ptr<NodeParams> params;
+  /// Its numbers, with blank operands. They are among the model's, and other nodes may share them.
+  NodeParams* params = nullptr;
   std::string name;
   std::pmr::vector<ModelEdge> after;
   /// In the order in which its kind lists them.
@@ -109,6 +112,7 @@ struct GraphModel {
   /// Holds the nodes' short lists, sparing each node three allocations.
   std::shared_ptr<std::pmr::monotonic_buffer_resource> arena =
       std::make_shared<std::pmr::monotonic_buffer_resource>();
+  std::shared_ptr<std::deque<NodeParams>> params = std::make_shared<std::deque<NodeParams>>();
   std::vector<SymbolState> inputs;
   std::vector<ObjectCode> modules;
   std::vector<ModelKernel> kernels;
@@ -128,7 +132,6 @@ struct GraphModel {
   /// The first callback or event node, if there is one.
   std::string first_to_bind;
 
-  ModelNode new_node() const;
   std::string label_of(const ModelNode& node) const;
 };
 

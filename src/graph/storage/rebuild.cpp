@@ -48,8 +48,9 @@ void check_bindings(const GraphModel& model, const LoadOptions& options) {
 }
 
 [[gnu::always_inline]] inline void prefetch_node(const ModelNode& node) {
-  prefetch(node.params.get());
+  __builtin_prefetch(node.after.data());
   __builtin_prefetch(node.arguments.data());
+  __builtin_prefetch(node.arguments.data() + node.arguments.size());
   for (const ModelOperand& operand : node.operands) __builtin_prefetch(&operand);
 }
 
@@ -124,14 +125,12 @@ class Rebuilder final : Fields {
   CUgraphNode add(const Placement& where, ModelNode& node) {
     node_ = &node;
     next_operand_ = 0;
-    // A copy of the model shares its nodes' parameters, which must stay blank there.
-    if (node.live || node.params.use_count() > 1)
-      node.params = std::make_shared<NodeParams>(node.live ? *node.live : *node.params);
-    if (!node.live) kind_of(*node.params).visit_fields(*node.params, *this);
+    auto params = std::make_shared<NodeParams>(node.live ? *node.live : *node.params);
+    if (!node.live) kind_of(*params).visit_fields(*params, *this);
     // A child starts empty, and is filled in place when its turn comes.
     NodeRecord& made = node.type() == NodeType::ChildGraph
                            ? add_child(where, state_of(GraphDefinition{}))
-                           : add_node(where, std::move(node.params));
+                           : add_node(where, std::move(params));
     if (!node.name.empty()) made.name = std::move(node.name);
     for (GraphRecord* branch : made.branches) graphs_.push_back(branch);
     if (made.type == NodeType::Allocate) allocations_.push_back(wrap(root_, made).buffer());

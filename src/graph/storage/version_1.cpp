@@ -25,7 +25,7 @@ class VersionOneReader {
       ModelGraph& graph = model_.graphs.emplace_back();
       repeat(1, [&] { graph.conditions.push_back(maybe([&] { return u32(); })); });
       for (std::size_t left = read_node_count(reader_, nodes_); left > 0; --left)
-        read_node(graph.nodes.emplace_back(model_.new_node()));
+        read_node(graph.nodes.emplace_back(model_.arena.get()));
     });
     return std::move(model_);
   }
@@ -65,7 +65,7 @@ class VersionOneReader {
   void read_node(ModelNode& node) {
     const NodeType type = reader_.get_enum(NodeType::Conditional);
     const std::uint32_t branch_count = u32();
-    node.params = kind_of(type).make_blank();
+    node.params = &model_.params->emplace_back(kind_of(type).make_blank());
     node.name = reader_.get_text();
     repeat(12, [&] { node.after.push_back({u32(), reader_.get<CUgraphEdgeData>()}); });
     repeat(25, [&] {

@@ -241,3 +241,8 @@ def test_the_drivers_own_dot_and_ids(graph, kernels, tmp_path):
             _ = node.local_id
     else:
         assert node.local_id != node.join().local_id
+
+
+def test_a_launch_may_name_its_arguments(graph):
+    node = graph.launch(kernel=compile_kernel("__global__ void k() {}"), config=ONE)
+    assert node.launch(cc.LaunchConfig(grid=3, block=1), kernel=node.kernel).grid == (3, 1, 1)

@@ -96,3 +96,16 @@ def test_saving_holds_little_of_the_data_at_once(python, tmp_path):
         print(peak() - before)
     """)
     assert int(grown) < 128
+
+
+def test_nodes_of_one_kernel_keep_their_own_shapes_and_many_arguments(graph, stream, value, result):
+    pointers = [f"p{i}" for i in range(9)]
+    kernel = compile_kernel(f"""
+        __global__ void k(int* x, int* {", int* ".join(pointers)}, int times) {{
+          atomicAdd(x, times * (*{" + *".join(pointers)}));
+        }}""")
+    terms = [upload(stream, [1 << i]) for i in range(9)]
+    node, x = graph, graph.input_buffer("x", 4)
+    for threads, times in ((1, 1), (1, 10), (2, 100), (1, 1000)):
+        node = node.launch(cc.LaunchConfig(grid=1, block=threads), kernel, x, *terms, times)
+    assert result(cg.load(graph.serialize()), x=value) == 511 * 1211

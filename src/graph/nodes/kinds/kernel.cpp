@@ -176,7 +176,7 @@ class KernelKind final : public KindOf<node::Kernel> {
     const std::vector<Parameter>& parameters = kernel.signature.parameters;
     void** arguments = to.scratch<void*>(parameters.size());
     auto* block = const_cast<std::byte*>(call.block().data());
-    for (std::size_t i = 0; i < parameters.size(); ++i) arguments[i] = block + parameters[i].offset;
+    for (void** next = arguments; const Parameter& each : parameters) *next++ = block + each.offset;
     to.native.kernel = std::bit_cast<CUDA_KERNEL_NODE_PARAMS_v3>(
         NativeLaunch{kernel, call.config, to.context}.for_node(arguments));
   }

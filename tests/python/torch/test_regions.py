@@ -1,25 +1,34 @@
 def test_regions_park_apart_and_only_live_memory_is_copied(check):
     check("""
+    MIB = 1 << 20
+    model = nn.Sequential(nn.Linear(512, 512), nn.Linear(512, 512))
+    model[1].weight = model[0].weight
+    model[0].cuda()
     weights, cache = ct.region("weights"), ct.region("cache", scratch=True)
-    model = weights.move(nn.Linear(4096, 4096).cuda())
+    weights.move(model)
     with weights:
-        freed = torch.empty(1 << 28, device="cuda")
         with cache:
-            kv = torch.ones(1 << 26, device="cuda")
-        small = torch.full((5,), 3.0, device="cuda")
-    del freed
-    x = torch.randn(4096, device="cuda")
-    expected = model(x)
-    weights.park()
-    assert weights.resource.host_bytes < 200 << 20
-    assert kv.min() == 1 and not cache.is_parked
+            kv = torch.zeros(64 * MIB, dtype=torch.uint8, device="cuda")
+        x = torch.ones(512, device="cuda")
+        torch.empty(32 * MIB, dtype=torch.uint8, device="cuda")
+        with pytest.raises(torch.OutOfMemoryError):
+            torch.empty(1 << 40, dtype=torch.uint8, device="cuda")
+    assert model[1].weight is model[0].weight
+    graph = torch.cuda.CUDAGraph()
+    expected = model(x).cpu()
+    with torch.cuda.graph(graph, pool=cache.pool):
+        y = model(x)
+
     cache.park()
-    assert cache.resource.host_bytes == 0
+    assert cache.resource.host_bytes == 0 and cache.resource.device_bytes >= 64 * MIB
+    assert torch.equal(model(x).cpu(), expected)
+    weights.park()
+    assert MIB < weights.resource.host_bytes < 2 * MIB
     with pytest.raises(RuntimeError, match="is parked"), weights:
         pass
-    weights.unpark()
-    assert torch.equal(model(x), expected) and small.tolist() == [3] * 5
-    cache.unpark()
+    weights.unpark(), cache.unpark()
+    graph.replay()
+    assert torch.equal(y.cpu(), expected) and ct.region("cache") is cache
     assert kv.fill_(2).max() == 2
     """)
 
@@ -38,23 +47,32 @@ def test_a_region_holds_a_graphs_private_pool(check):
     """)
 
 
-def test_pytorch_keeps_its_caching_allocator(check):
+def test_pytorch_keeps_its_allocator_and_scratch_spares_the_neighbours(check):
     check("""
     memory = cc.checkpoint.use_for_pytorch()
-    side, x = torch.cuda.Stream(), torch.ones(1 << 20, device="cuda")
-    y = torch.zeros_like(x)
-    assert torch.cuda.memory_allocated() == 2 * x.nbytes <= memory.allocated_bytes
+    side = torch.cuda.Stream()
+    x, y = torch.ones(1 << 20, device="cuda"), torch.zeros(1 << 20, device="cuda")
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         torch.cuda._sleep(40_000_000)
         y.copy_(x)
     x.record_stream(side)
     del x
-    scratch = torch.full_like(y, 7)
-    memory.mark_scratch(scratch)
-    memory.park()
-    memory.unpark()
-    assert y.min() == y.max() == 1
-    with pytest.raises(ValueError, match="part of its memory"):
-        memory.mark_scratch(y[:5])
+    kv = torch.full((1 << 20,), 7.0, device="cuda")
+    torch.cuda.synchronize()
+    assert bool((y == 1).all()) and torch.cuda.memory_allocated() >= kv.nbytes
+
+    memory.mark_scratch(kv.data_ptr())
+    assert memory.scratch_bytes == kv.nbytes
+    with pytest.raises(ValueError, match="only part"):
+        memory.mark_scratch(y[:10])
+    del kv
+    heirs = [torch.full((1 << 20,), 3.0, device="cuda") for _ in range(3)]
+    memory.park(), memory.unpark()
+    assert memory.scratch_bytes == 0
+    assert bool((y == 1).all()) and all(bool((each == 3).all()) for each in heirs)
+
+    del y, heirs
+    torch.cuda.empty_cache()
+    assert memory.device_bytes == 0
     """)

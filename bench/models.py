@@ -83,7 +83,7 @@ def child(*words: object) -> list[str]:
 def seconds(action: Callable[[], object], repeat: int) -> float:
     def once() -> float:
         begin = time.perf_counter()
-        action()
+        _kept_until_timed = action()
         return time.perf_counter() - begin
 
     return statistics.median(once() for _ in range(repeat))
@@ -143,7 +143,11 @@ def load_weights(_: str, folder: Path) -> None:
 
     cc.Device(0).create_stream().sync()
     before = peak_mib()
-    print(seconds(lambda: cc.graph.load(folder / "weights"), 3), peak_mib() - before)
+    times = []
+    for _repeat in range(5):
+        times.append(seconds(lambda: cc.graph.load(folder / "weights"), 1))
+        cc.collect()  # Freeing the last load is no part of the next.
+    print(statistics.median(times), peak_mib() - before)
 
 
 def loading_rows(folder: Path) -> list[Row]:

@@ -24,9 +24,13 @@ namespace {
 std::shared_ptr<InUse> snapshot_of(GraphRecord& graph) {
   auto in_use = std::make_shared<InUse>();
   in_use->others = graph.tree->kept;
-  in_use->bundles.resize(graph.tree->nodes.size());
-  for_each_known_node(
-      graph, [&](const detail::NodeRecord& node) { in_use->bundles[node.index] = node.params; });
+  const auto& nodes = graph.tree->nodes;
+  in_use->bundles.resize(nodes.size());
+  for_each_known_node(graph, [&](const detail::NodeRecord& node) {
+    // Each copy is an atomic increment, and would wait for memory before the next could ask.
+    if (node.index + 8 < nodes.size()) __builtin_prefetch(nodes[node.index + 8].params.get(), 1);
+    in_use->bundles[node.index] = node.params;
+  });
   return in_use;
 }
 

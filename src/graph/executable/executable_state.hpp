@@ -13,8 +13,9 @@ struct InUse {
   template <class Visit>
   void for_each_bundle(const Visit& visit) const {
     const auto visit_all = [&](const std::vector<Bundle>& list) {
-      for (const Bundle& params : list) {
-        if (params) visit(params);
+      for (std::size_t i = 0; i < list.size(); ++i) {
+        if (i + 4 < list.size()) prefetch(list[i + 4].get());
+        if (list[i]) visit(list[i]);
       }
     };
     visit_all(bundles);

@@ -13,10 +13,6 @@ target_link_libraries(cupola PRIVATE cupola_cuda_headers cupola_fmt nlohmann_jso
   cupola_compression Threads::Threads ${CMAKE_DL_LIBS})
 include(${PROJECT_SOURCE_DIR}/cmake/StandIns.cmake)
 
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  set_source_files_properties(core/hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2 SKIP_PRECOMPILE_HEADERS ON)
-endif()
-
 # A demangler whose output can be bounded is only in the static part of g++'s library. Named after
 # the shared part, that supplies nothing else.
 include(CheckLibraryExists)

@@ -7,8 +7,6 @@
 
 namespace cupola::detail {
 
-XXH128_hash_t xxh3_with_avx2(const char* bytes, size_t size) noexcept;
-
 namespace {
 
 Digest canonical_digest(XXH128_hash_t hash) {
@@ -20,10 +18,6 @@ Digest canonical_digest(XXH128_hash_t hash) {
 }  // namespace
 
 Digest digest_of(std::string_view bytes) noexcept {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2"))
-    return canonical_digest(xxh3_with_avx2(bytes.data(), bytes.size()));
-#endif
   return canonical_digest(XXH3_128bits(bytes.data(), bytes.size()));
 }
 

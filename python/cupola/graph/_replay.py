@@ -30,4 +30,5 @@ def main(path: str, device_id: str) -> None:
 
 
 if __name__ == "__main__":
+    sys.tracebacklimit = 0  # The exporter quotes the error.
     main(*sys.argv[1:])

@@ -148,7 +148,7 @@ def _replay_elsewhere(path: Path, device: int, functions: Functions, expected: T
         env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
     )
     if replay.returncode != 0:
-        cause = replay.stderr.decode(errors="replace").strip().rpartition("\nTraceback")[2][-600:]
+        cause = replay.stderr.decode(errors="replace").strip()[-600:]
         raise ValueError(
             "the file does not run in a fresh process. The function may use memory through an "
             f"address that it stored earlier: make that a tensor that it passes. {cause}"

@@ -1,6 +1,7 @@
 #include <cupola/graph/export.hpp>
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include <cupola/core/file.hpp>
@@ -19,7 +20,15 @@ namespace cupola {
 namespace detail {
 namespace {
 
-/// Calls `visit(address, is_surely_one)`. An argument's word may be anything.
+/// These call `visit(address, is_surely_one)`. A word of an argument or a variable may be anything.
+void for_each_word(std::string_view bytes, const auto& visit) {
+  ByteReader words{bytes, "an argument"};
+  for (std::size_t left = bytes.size() / sizeof(void*); left > 0; --left) {
+    if (const auto word = words.get<std::uintptr_t>(); may_be_device_address(word))
+      visit(word, false);
+  }
+}
+
 void for_each_address(const ModelNode& node, const auto& visit) {
   for (const ModelOperand& operand : node.operands) {
     if (operand.kind == ModelOperand::Kind::Address && operand.offset != 0)
@@ -27,11 +36,7 @@ void for_each_address(const ModelNode& node, const auto& visit) {
   }
   for (std::string_view rest = node.arguments; !rest.empty();) {
     const auto size = ByteReader{rest, "a node"}.get<std::uint32_t>();
-    ByteReader argument{rest.substr(sizeof size, size), "an argument"};
-    for (std::size_t left = size / sizeof(void*); left > 0; --left) {
-      if (const auto word = argument.get<std::uintptr_t>(); may_be_device_address(word))
-        visit(word, false);
-    }
+    for_each_word(rest.substr(sizeof size, size), visit);
     rest.remove_prefix(sizeof size + size);
   }
 }
@@ -76,7 +81,7 @@ class Exporter {
     for (const ModelGraph& graph : model.graphs) {
       for (const ModelNode& node : graph.nodes) {
         try {
-          check_addresses(node);
+          for_each_address(node, std::bind_front(&Exporter::check_address, this));
           if (node.type() == NodeType::Kernel) place_code(model.kernels[node.operands[0].index]);
         } catch (const ValueError& error) {
           refuse(fmt::format("node {} ({}) {}", &node - graph.nodes.data(), model.label_of(node),
@@ -121,19 +126,17 @@ class Exporter {
     return index_.shared.device ? Device{*index_.shared.device} : Device::current();
   }
 
-  void check_addresses(const ModelNode& node) const {
-    for_each_address(node, [&](std::uintptr_t address, bool is_surely_one) {
-      if (is_within(index_.saved, address) || is_within(index_.scratch, address)) return;
-      if (!is_surely_one && is_within(ignored_, address)) return;
-      const PointerFacts facts = pointer_facts(address);
-      if (!facts.is_known && !is_surely_one) return;
-      if (!facts.is_known || facts.is_host)
-        fail<ValueError>("uses host memory at {:#x}: keep that data on the device", address);
-      fail<ValueError>(
-          "uses the address {:#x}, outside the saved memory: make that memory an input, or "
-          "allocate it with the rest (with PyTorch, as a tensor)",
-          address);
-    });
+  void check_address(std::uintptr_t address, bool is_surely_one) const {
+    if (is_within(index_.saved, address) || is_within(index_.scratch, address)) return;
+    if (!is_surely_one && is_within(ignored_, address)) return;
+    const PointerFacts facts = pointer_facts(address);
+    if (!facts.is_known && !is_surely_one) return;
+    if (!facts.is_known || facts.is_host)
+      fail<ValueError>("uses host memory at {:#x}: keep that data on the device", address);
+    fail<ValueError>(
+        "uses the address {:#x}, outside the saved memory: make that memory an input, or "
+        "allocate it with the rest (with PyTorch, as a tensor)",
+        address);
   }
 
   void place_code(ModelKernel& kernel) {
@@ -173,10 +176,22 @@ class Exporter {
 
   void store_changed_variables(std::uint32_t module, const Stream& stream) {
     const ObjectCode& fresh = index_.shared.modules[module];
+    AddressFinder finder{index_.shared};
     for (const std::string& symbol : variable_names(fresh)) {
       const std::optional<Buffer> live = variable_of(sources_[module], symbol);
-      if (live && contents_of(*live, stream) != contents_of(fresh.global(symbol, device()), stream))
-        index_.shared.variables.push_back({{live->size(), true, {}, live}, module, symbol});
+      if (!live) continue;
+      const std::string contents = contents_of(*live, stream);
+      if (contents == contents_of(fresh.global(symbol, device()), stream)) continue;
+      const ModelVariable variable{{live->size(), true, {}, live}, module, symbol};
+      try {
+        for (const auto [offset, size] : finder.plain_pieces(variable)) {
+          for_each_word(std::string_view{contents}.substr(offset, size),
+                        std::bind_front(&Exporter::check_address, this));
+        }
+      } catch (const ValueError& error) {
+        fail<ValueError>("the graph cannot be exported: the variable {} {}", symbol, error.what());
+      }
+      index_.shared.variables.push_back(variable);
     }
   }
 

@@ -4,7 +4,6 @@
 
 #include <cupola/memory/legacy_pinned_memory_resource.hpp>
 
-#include "code/binary/symbols.hpp"
 #include "code/code_state.hpp"
 
 namespace cupola::detail {
@@ -14,8 +13,6 @@ using Place = ModelRegion::Place;
 
 constexpr std::size_t kDataPieceBytes = 16 << 20;
 
-/// The pieces of a variable that lie outside the addresses in its initializer, which only the
-/// driver that loads the code can fill in.
 std::vector<ByteRange> outside(const std::vector<ByteRange>& addresses, std::size_t size) {
   std::vector<ByteRange> pieces;
   std::size_t start = 0;
@@ -27,26 +24,6 @@ std::vector<ByteRange> outside(const std::vector<ByteRange>& addresses, std::siz
   if (start < size) pieces.push_back({start, size - start});
   return pieces;
 }
-
-/// Reads each module's variables once.
-class AddressFinder {
- public:
-  explicit AddressFinder(const GraphModel& model) : model_(model) {}
-
-  std::vector<ByteRange> plain_pieces(const ModelVariable& variable) {
-    const auto [known, is_new] = modules_.try_emplace(variable.module);
-    if (is_new) {
-      auto variables = variables_in(model_.modules[variable.module].code());
-      for (CodeVariable& each : variables.value_or(std::vector<CodeVariable>{}))
-        known->second[each.symbol] = std::move(each.addresses);
-    }
-    return outside(known->second[variable.symbol], variable.size);
-  }
-
- private:
-  const GraphModel& model_;
-  std::map<std::size_t, std::map<std::string, std::vector<ByteRange>>> modules_;
-};
 
 void list_variables(GraphModel& model, std::uint32_t module) {
   const ObjectCode& code = model.modules[module];
@@ -74,6 +51,16 @@ void upload_data(const Buffer& memory, std::string_view contents, ByteRange rang
 }
 
 }  // namespace
+
+std::vector<ByteRange> AddressFinder::plain_pieces(const ModelVariable& variable) {
+  const auto [known, is_new] = modules_.try_emplace(variable.module);
+  if (is_new) {
+    auto variables = variables_in(model_.modules[variable.module].code());
+    for (CodeVariable& each : variables.value_or(std::vector<CodeVariable>{}))
+      known->second[each.symbol] = std::move(each.addresses);
+  }
+  return outside(known->second[variable.symbol], variable.size);
+}
 
 std::vector<std::string> variable_names(const ObjectCode& code) {
   std::vector<std::string> names;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "code/binary/symbols.hpp"
 #include "graph/storage/model.hpp"
 
 /// The memory that a saved graph takes with it: the ranges that it was given, and the variables of
@@ -11,6 +12,20 @@ using BuffersByAddress = std::map<std::uintptr_t, Buffer>;
 
 /// Makes the regions that cover `buffers`, and turns the operands' addresses into offsets in them.
 void place_regions(GraphModel& model, const BuffersByAddress& buffers);
+
+/// Reads each module's variables once.
+class AddressFinder {
+ public:
+  explicit AddressFinder(const GraphModel& model) : model_(model) {}
+
+  /// The pieces of a variable that lie outside the addresses in its initializer, which only the
+  /// driver that loads the code can fill in.
+  std::vector<ByteRange> plain_pieces(const ModelVariable& variable);
+
+ private:
+  const GraphModel& model_;
+  std::map<std::size_t, std::map<std::string, std::vector<ByteRange>>> modules_;
+};
 
 std::vector<std::string> variable_names(const ObjectCode& code);
 /// Empty if the driver has dropped it, as it does those that no kernel uses.

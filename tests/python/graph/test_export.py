@@ -109,6 +109,25 @@ def test_a_variable_that_the_library_set_is_kept(model, tmp_path, python):
     assert python(RUN, model.export(tmp_path / "f")) == "100 103 108 115\n"
 
 
+def test_an_address_in_a_variable_must_be_one_that_the_file_has(stream, tmp_path, python):
+    source = LIBRARY.replace("+ bias", "+ *table + *own").replace(
+        "= 1;", "= 1; __device__ int *table, *own = &bias;"
+    )
+    model, elsewhere = Model(stream, source), upload(stream, [7])
+    stream.sync()
+
+    def point_at(buffer):
+        table = driver.cuModuleGetGlobal(model.module, b"table")[1]
+        ok(driver.cuMemcpyHtoD(table, np.uint64([buffer.handle]), 8))
+
+    point_at(elsewhere)
+    with pytest.raises(ValueError, match=r"the variable table uses .* outside the saved memory"):
+        model.export(tmp_path / "f")
+    assert not (tmp_path / "f").exists()
+    point_at(model.weights)
+    assert python(RUN, model.export(tmp_path / "f")) == "3 6 11 18\n"
+
+
 def test_of_two_kernels_with_one_name_neither_is_guessed(model, stream, tmp_path):
     twin = Model(stream, LIBRARY.replace("+ bias", "- bias"))
     with pytest.raises(ValueError, match="2 different modules"):

@@ -5,178 +5,12 @@
 
 #include "graph/collection.hpp"
 #include "graph/graph.hpp"
-#include "launch/arguments.hpp"
-#include "launch/host_callback.hpp"
 
 namespace cupola::python {
 namespace {
 
 using NodeSet = nb::typed<nb::set, NodeObject>;
 using EdgeSet = nb::typed<nb::set, nb::typed<nb::tuple, NodeObject, NodeObject>>;
-
-const GraphDefinition* adder_of(const GraphDefinition& self) { return &self; }
-const GraphNode* adder_of(const NodeObject& self) { return &self.node; }
-
-template <class Class, class Self>
-NodeHandle<Class> add_to(const Self& self, NodeParams params,
-                         std::optional<std::string> name = {}) {
-  GraphNode made = without_gil([&] { return adder_of(self)->add(std::move(params)); });
-  if (name) made.set_name(std::move(*name));
-  return node_object(std::move(made));
-}
-
-node::Allocate to_allocation(std::size_t size, nb::handle device, std::string_view memory_type,
-                             nb::handle peers) {
-  node::Allocate allocation{size};
-  if (!device.is_none()) allocation.device = to_device(device);
-  if (memory_type == "host" || memory_type == "managed") {
-    allocation.memory_type =
-        memory_type == "host" ? GraphMemoryType::Host : GraphMemoryType::Managed;
-  } else if (memory_type != "device") {
-    throw ValueError("Invalid memory_type: it must be 'device', 'host' or 'managed'");
-  }
-  if (!peers.is_none()) {
-    for (const nb::handle peer : peers) allocation.peer_access.push_back(to_device(peer));
-  }
-  return allocation;
-}
-
-template <Branching kKind, class Self>
-auto add_conditional(ConditionalType type, unsigned count) {
-  return [=](const Self& self, const AnyObject& condition) {
-    return add_to<BranchingNode<kKind>>(self,
-                                        node::Conditional{type, to_condition(condition), count});
-  };
-}
-
-/// Written by hand, as `launch` is: graphs of many thousands of nodes are made of these.
-template <class Self>
-PyObject* add_launch(PyObject* self, PyObject* const* objects, Py_ssize_t count,
-                     PyObject* keywords) {
-  const BindingsLock lock;
-  try {
-    if (count < 2 || (keywords && NB_TUPLE_GET_SIZE(keywords) > 0)) {
-      const nb::object by_name =
-          package_attribute("cupola._launch", "add_with_keywords")(nb::handle{self});
-      return PyObject_Vectorcall(by_name.ptr(), objects, count, keywords);
-    }
-    const auto* config = instance_of<LaunchConfig>(objects[0]);
-    if (!config) refuse_type("config", "a LaunchConfig", objects[0]);
-    const auto* kernel = instance_of<Kernel>(objects[1]);
-    if (!kernel) refuse_type("kernel", "a Kernel", objects[1]);
-    if (!nb::inst_ready(self)) throw TypeError("the object has not been initialized");
-    const auto* adder = adder_of(*nb::inst_ptr<Self>(self));
-    const PythonArguments arguments{kernel->name(), {objects + 2, objects + count}};
-    return node_object(
-               without_gil([&] { return adder->launch(*config, *kernel, arguments.view()); }))
-        .release()
-        .ptr();
-  } catch (...) {
-    set_python_error();
-    return nullptr;
-  }
-}
-
-/// On a definition the new node depends on nothing; on a node, on that node.
-template <class Self>
-void define_adders(nb::class_<Self>& type) {
-  using enum NodeType;
-  using Name = std::optional<std::string>;
-  static PyMethodDef launch_definition{
-      "launch", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(add_launch<Self>)),
-      METH_FASTCALL | METH_KEYWORDS,
-      "launch($self, config, kernel, *args)\n--\n\n"
-      "Add a kernel node. Its arguments are checked as in a launch."};
-  type.attr("launch") =
-      nb::steal(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(type.ptr()), &launch_definition));
-  type.def(
-          "join",
-          [](const Self& self, const nb::args& others) {
-            std::vector<GraphNode> nodes;
-            for (const nb::handle other : others) nodes.push_back(to_node(other));
-            return NodeHandle<NodeOf<Empty>>{
-                node_object(without_gil([&] { return adder_of(self)->join(nodes); }))};
-          },
-          "nodes"_a, "Add an empty node that also depends on all of `nodes`.")
-      .def(
-          "allocate",
-          [](const Self& self, std::size_t size, const DeviceLike& device,
-             std::string_view memory_type, const AnyObject& peers) {
-            return add_to<NodeOf<Allocate>>(self, to_allocation(size, device, memory_type, peers));
-          },
-          "size"_a, nb::kw_only(), "device"_a = nb::none(), "memory_type"_a = "device",
-          "peer_access"_a = nb::none(), "Add a node that allocates. Its address is known at once.")
-      .def(
-          "deallocate",
-          [](const Self& self, const AddressLike& address) {
-            return add_to<NodeOf<Free>>(self, node::Free{to_address(address, "dptr")});
-          },
-          "dptr"_a, "Add a node that frees what an allocate node allocated.")
-      .def(
-          "memset",
-          [](const Self& self, const MemoryLike& dst, const AnyObject& value, std::size_t width,
-             std::size_t height, std::size_t pitch, const AnyObject& owner) {
-            return add_to<NodeOf<NodeType::Memset>>(
-                self, to_memset(dst, value, width, height, pitch, owner));
-          },
-          "dst"_a, "value"_a, "width"_a, "height"_a = 1, "pitch"_a = 0, nb::kw_only(),
-          "dst_owner"_a = nb::none(),
-          "Add a node that fills `width` elements with an int from 0 to 255, or 1, 2 or 4 bytes.")
-      .def(
-          "memcpy",
-          [](const Self& self, const MemoryLike& dst, const MemoryLike& src, std::size_t size,
-             std::size_t height, std::size_t depth, const PitchLike& dst_pitch,
-             const PitchLike& src_pitch, const AnyObject& dst_owner, const AnyObject& src_owner) {
-            return add_to<NodeOf<NodeType::Memcpy>>(
-                self, to_memcpy(dst, src, size, height, depth, dst_pitch, src_pitch, dst_owner,
-                                src_owner));
-          },
-          "dst"_a, "src"_a, "size"_a, nb::kw_only(), "height"_a = 1, "depth"_a = 1,
-          "dst_pitch"_a = 0, "src_pitch"_a = 0, "dst_owner"_a = nb::none(),
-          "src_owner"_a = nb::none(),
-          "Add a node that copies, as cupola.memcpy does. A Buffer is kept alive; with an address, "
-          "so is its owner.")
-      .def(
-          "embed",
-          [](const Self& self, const GraphDefinition& child) {
-            return NodeHandle<NodeOf<ChildGraph>>{
-                node_object(without_gil([&] { return adder_of(self)->embed(child); }))};
-          },
-          "child"_a, "Add a copy of a graph that has no allocate, free or conditional node.")
-      .def(
-          "record",
-          [](const Self& self, const Event& event, Name name) {
-            return add_to<NodeOf<EventRecord>>(self, node::EventRecord{event}, std::move(name));
-          },
-          "event"_a, nb::kw_only(), "name"_a = nb::none(), "Add a node that records an event.")
-      .def(
-          "wait",
-          [](const Self& self, const Event& event, Name name) {
-            return add_to<NodeOf<EventWait>>(self, node::EventWait{event}, std::move(name));
-          },
-          "event"_a, nb::kw_only(), "name"_a = nb::none(), "Add a node that waits for an event.")
-      .def(
-          "callback",
-          [](const Self& self, const AnyObject& function, const AnyObject& user_data, Name name) {
-            return add_to<NodeOf<Callback>>(
-                self, node::Callback{to_node_callback(function, user_data)}, std::move(name));
-          },
-          "fn"_a.none(), nb::kw_only(), "user_data"_a = nb::none(), "name"_a = nb::none(),
-          "Add a node that runs `fn` in every launch, under the rules of host_launch.")
-      .def("if_then", add_conditional<Branching::If, Self>(ConditionalType::If, 1), "condition"_a,
-           "Add a node whose `then` runs if the condition is not 0.")
-      .def("if_else", add_conditional<Branching::IfElse, Self>(ConditionalType::If, 2),
-           "condition"_a, "Add a node that runs `then` or `else_`.")
-      .def("while_loop", add_conditional<Branching::While, Self>(ConditionalType::While, 1),
-           "condition"_a, "Add a node whose `body` runs while the condition is not 0.")
-      .def(
-          "switch",
-          [](const Self& self, const AnyObject& condition, unsigned count) {
-            return add_conditional<Branching::Switch, Self>(ConditionalType::Switch, count)(
-                self, condition);
-          },
-          "condition"_a, "count"_a, "Add a node that runs the branch that the condition numbers.");
-}
 
 constexpr std::array<std::string_view, 4> kEdgeKinds{"completion", "programmatic",
                                                      "programmatic_at_start", "launch_completion"};
@@ -209,9 +43,7 @@ auto declaring(decltype(&GraphDefinition::input_array) method) {
 
 }  // namespace
 
-void bind_definition(nb::class_<GraphDefinition>& definition, nb::class_<NodeObject>& node) {
-  define_adders(node);
-  define_adders(definition);
+void bind_definition(nb::class_<GraphDefinition>& definition) {
   define_symbol_factories(definition);
   define_equality(definition, [](const GraphDefinition& self) { return self.identity(); });
   definition
@@ -224,12 +56,6 @@ void bind_definition(nb::class_<GraphDefinition>& definition, nb::class_<NodeObj
                 without_gil([&] { return chosen ? GraphDefinition{*chosen} : GraphDefinition{}; })};
           },
           "device"_a = nb::none())
-      .def(
-          "empty",
-          [](const GraphDefinition& self) {
-            return add_to<NodeOf<NodeType::Empty>>(self, node::Empty{});
-          },
-          "Add a node that does nothing.")
       .def(
           "nodes",
           [](const GraphDefinition& self) {
@@ -364,9 +190,9 @@ void bind_graphs(nb::module_& module) {
   nb::class_<NodeObject> node(module, "GraphNode", nb::is_weak_referenceable(),
                               nb::type_slots(kCollectedSlots<NodeObject>),
                               "One step of a graph. It keeps all of that graph alive.");
-  bind_nodes(module, node);
+  bind_nodes(module, definition, node);
   bind_executable(module);
-  bind_definition(definition, node);
+  bind_definition(definition);
   bind_graph_storage(module, definition);
   bind_builder(module);
 }

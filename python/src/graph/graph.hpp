@@ -66,8 +66,9 @@ unsigned to_dot_flags(nb::handle options);
 void with_bindings(const nb::kwargs& values, const Stream& stream,
                    const std::function<void(std::span<const Binding>)>& use);
 
-void bind_nodes(nb::module_& module, nb::class_<NodeObject>& base);
-void bind_definition(nb::class_<GraphDefinition>& definition, nb::class_<NodeObject>& node);
+void bind_nodes(nb::module_& module, nb::class_<GraphDefinition>& definition,
+                nb::class_<NodeObject>& base);
+void bind_definition(nb::class_<GraphDefinition>& definition);
 void bind_graph_storage(nb::module_& module, nb::class_<GraphDefinition>& definition);
 void bind_executable(nb::module_& module);
 void bind_builder(nb::module_& module);

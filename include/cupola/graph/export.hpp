@@ -29,8 +29,9 @@ struct ExportOptions {
   std::vector<ObjectCode> code{};
 };
 
-/// Writes graphs that share their code and memory. Throws `ValueError`, naming the node, for an
-/// address outside that memory, a kernel whose code was not seen, or work on the host.
+/// Writes graphs that share their code and memory. Throws `ValueError`, naming the node or the
+/// variable, for an address outside that memory, a kernel whose code was not seen, or work on the
+/// host.
 void export_graphs(const std::map<std::string, GraphDefinition>& graphs,
                    const std::filesystem::path& path, const ExportOptions& options);
 

@@ -80,6 +80,14 @@ def copy_to_own_pool(buffer):
     return buffer.copy_to(copy, stream=stream)
 
 
+def pickled_buffer(value):
+    stream = cc.Device().create_stream()
+    buffer = cc.DeviceMemoryResource(0, {"ipc_enabled": True}).allocate(4, stream=stream)
+    buffer.fill(value, stream=stream)
+    stream.sync()
+    return pickle.dumps(buffer)
+
+
 def repickle(thing):
     return pickle.dumps(thing)
 

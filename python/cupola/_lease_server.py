@@ -173,10 +173,8 @@ class _Connection:
     def __init__(self, sender: str) -> None:
         self.connection = _connect(sender)
         self.asking = threading.Lock()
-
-    def __del__(self) -> None:
-        with suppress(AttributeError):
-            self.connection.close()
+        # During a __del__, another thread could still find this object in `_connections`.
+        weakref.finalize(self, self.connection.close).atexit = False
 
     def tell(self, verb: int, rest: bytes) -> None:
         self.connection.send(bytes([verb]) + rest, socket.MSG_NOSIGNAL)

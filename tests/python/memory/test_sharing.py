@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import socket
 import time
 import uuid
 from concurrent.futures import ProcessPoolExecutor
@@ -208,6 +209,22 @@ def test_a_process_pool_takes_temporaries_and_returns_buffers(device, stream):
     with SPAWN.Pool(1) as workers:
         results = workers.imap(jobs.copy_to_own_pool, map(temporary, range(5)))
         assert [jobs.head(result)[0] for result in results] == list(range(5))
+
+
+def test_a_pickle_is_read_while_the_last_lease_on_its_sender_ends(device, worker, monkeypatch):
+    first, second = (worker(jobs.pickled_buffer, value) for value in (1, 2))
+    waiting, heads, close = [], [], socket.socket.close
+
+    def close_and_read(connection):  # As another thread may, since closing releases the GIL.
+        close(connection)
+        if waiting:
+            heads.append(jobs.load(waiting.pop())[0])
+
+    monkeypatch.setattr(socket.socket, "close", close_and_read)
+    buffer = pickle.loads(first)
+    waiting.append(second)
+    del buffer
+    assert eventually(lambda: device.sync() or heads == [2])
 
 
 def test_an_importer_keeps_no_descriptors(stream, worker):

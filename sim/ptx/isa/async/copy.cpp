@@ -65,14 +65,18 @@ void arrive_after_copies(Warp& warp, const Instruction& instruction) {
   }
 }
 
+uint32_t bulk_size(uint64_t operand, unsigned lane) {
+  if (operand % 16 != 0)
+    throw Trap{Fault::Kind::kIllegalInstruction, lane,
+               "a bulk copy's size must be a multiple of 16"};
+  return static_cast<uint32_t>(operand);
+}
+
 /// Sources: the two addresses, the size, the barrier and the blocks. `modes.space` is the source's.
 void start_bulk_to_shared(Warp& warp, const Instruction& instruction) {
   for (const unsigned lane : Lanes{warp.active()}) {
     const auto own = [&](size_t i) { return warp.source(instruction.operands[i])[lane]; };
-    const auto size = static_cast<uint32_t>(own(2));
-    if (size % 16 != 0)
-      throw Trap{Fault::Kind::kIllegalInstruction, lane,
-                 "a bulk copy's size must be a multiple of 16"};
+    const uint32_t size = bulk_size(own(2), lane);
     if (size == 0) continue;
     const std::byte* from =
         Accessor{warp, instruction.modes.space, Access::kRead, 16}.range(lane, own(1), size);
@@ -85,10 +89,7 @@ void start_bulk_to_shared(Warp& warp, const Instruction& instruction) {
 void start_bulk_to_global(Warp& warp, const Instruction& instruction) {
   for (const unsigned lane : Lanes{warp.active()}) {
     const auto own = [&](size_t i) { return warp.source(instruction.operands[i])[lane]; };
-    const auto size = static_cast<uint32_t>(own(2));
-    if (size % 16 != 0)
-      throw Trap{Fault::Kind::kIllegalInstruction, lane,
-                 "a bulk copy's size must be a multiple of 16"};
+    const uint32_t size = bulk_size(own(2), lane);
     if (size == 0) continue;
     const std::byte* from =
         Accessor{warp, Space::kShared, Access::kRead, 16}.range(lane, own(1), size);

@@ -34,7 +34,7 @@ if(PROJECT_IS_TOP_LEVEL)
   # What a user installs, without the tests, examples and benchmarks.
   add_custom_target(product)
   foreach(part cupola cupola_compile_worker cupola_sim_driver cupola_sim_runtime cupola_sim_keep_ptx
-               cupola_sim_nvml cupola_cli _core_stub)
+               cupola_sim_nvml cupola_cli _core _core_stub)
     if(TARGET ${part})
       add_dependencies(product ${part})
     endif()

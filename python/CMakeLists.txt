@@ -31,16 +31,19 @@ target_link_libraries(_core PRIVATE cupola)
 target_compile_options(_core PRIVATE -fno-plt)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 
-# nanobind takes a name that ends in an underscore, such as `else_`, for private.
-nanobind_add_stub(_raw_core_stub MODULE cupola._core OUTPUT raw/_core.pyi INCLUDE_PRIVATE
-  PYTHON_PATH ${PROJECT_BINARY_DIR}/python PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt
-  DEPENDS _core)
-nanobind_add_stub(_raw_system_stub MODULE cupola._system OUTPUT raw/_system.pyi INCLUDE_PRIVATE
-  PYTHON_PATH ${PROJECT_BINARY_DIR}/python DEPENDS _core)
-add_custom_command(OUTPUT ${package}/_core.pyi ${package}/_system.pyi
-  COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/tidy_stub.py ${package} raw/_core.pyi raw/_system.pyi
-  DEPENDS _raw_core_stub _raw_system_stub raw/_core.pyi raw/_system.pyi tidy_stub.py)
-add_custom_target(_core_stub ALL DEPENDS ${package}/_core.pyi ${package}/_system.pyi)
+# Making the stubs imports the module, which a plain Python cannot do under a sanitizer.
+if(NOT CUPOLA_SANITIZE)
+  # nanobind takes a name that ends in an underscore, such as `else_`, for private.
+  nanobind_add_stub(_raw_core_stub MODULE cupola._core OUTPUT raw/_core.pyi INCLUDE_PRIVATE
+    PYTHON_PATH ${PROJECT_BINARY_DIR}/python PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt
+    DEPENDS _core)
+  nanobind_add_stub(_raw_system_stub MODULE cupola._system OUTPUT raw/_system.pyi INCLUDE_PRIVATE
+    PYTHON_PATH ${PROJECT_BINARY_DIR}/python DEPENDS _core)
+  add_custom_command(OUTPUT ${package}/_core.pyi ${package}/_system.pyi
+    COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/tidy_stub.py ${package} raw/_core.pyi raw/_system.pyi
+    DEPENDS _raw_core_stub _raw_system_stub raw/_core.pyi raw/_system.pyi tidy_stub.py)
+  add_custom_target(_core_stub ALL DEPENDS ${package}/_core.pyi ${package}/_system.pyi)
+endif()
 
 # What pip would write, so that pytest finds the plugin in the build tree too.
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/pytest_cupola ${PROJECT_BINARY_DIR}/python/pytest_cupola SYMBOLIC)

@@ -59,8 +59,9 @@ GraphDefinition GraphDefinition::borrow(CUgraph_st* handle, Owner owner) {
 
 GraphNode GraphDefinition::add(NodeParams params, std::span<const GraphNode> after) const {
   GraphRecord& graph = valid(state_of(*this));
-  return wrap(
-      *this, add_node(detail::Placement{graph, distinct_handles(graph, after)}, std::move(params)));
+  const std::vector<CUgraphNode> handles = distinct_handles(graph, after);
+  return wrap(*this, add_node(detail::Placement{.graph = graph, .after = handles, .copied = after},
+                              std::move(params)));
 }
 
 GraphNode GraphDefinition::add_kernel(const LaunchConfig& config, const Kernel& kernel,
@@ -79,7 +80,9 @@ GraphNode GraphDefinition::embed(const GraphDefinition& child,
   GraphRecord& graph = valid(state_of(*this));
   // The driver crashes on a graph that is added to itself.
   const GraphDefinition source = state_of(child).tree == graph.tree ? child.clone() : child;
-  return wrap(*this, add_child({graph, distinct_handles(graph, after)}, state_of(source)));
+  const std::vector<CUgraphNode> handles = distinct_handles(graph, after);
+  return wrap(*this,
+              add_child({.graph = graph, .after = handles, .copied = after}, state_of(source)));
 }
 
 GraphCondition GraphDefinition::create_condition(std::optional<unsigned> default_value) const {
@@ -137,7 +140,7 @@ void GraphDefinition::debug_dot_print(const std::filesystem::path& path, unsigne
   print.check(print.attempt(valid(graph).handle, path.c_str(), flags), path.native());
 }
 
-bool GraphDefinition::is_valid() const { return state_ && state_->handle; }
+bool GraphDefinition::is_valid() const { return state_ && handle_now(*state_); }
 
 CUgraph_st* GraphDefinition::handle() const {
   if (!is_valid()) return nullptr;
@@ -151,6 +154,7 @@ CUgraph_st* GraphDefinition::handle() const {
 }
 
 unsigned GraphDefinition::id() const {
+  const TreeLock lock{*state_of(*this).tree};
   unsigned id = 0;
   detail::driver().cuGraphGetId(valid(state_of(*this)).handle, &id);
   return id;

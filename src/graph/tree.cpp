@@ -41,7 +41,7 @@ Bundle exchange_params(NodeRecord& node, Bundle params) {
 }
 
 void mark_one_destroyed(TreeLock& lock, NodeRecord& node) {
-  node.handle = nullptr;
+  std::atomic_ref{node.handle}.store(nullptr, std::memory_order_relaxed);
   const auto bare = std::make_shared<NodeParams>(*node.params);
   drop_resources(*bare);
   lock.drop(exchange_params(node, bare));
@@ -110,6 +110,7 @@ void GraphTree::append(const StreamScope& stream, const Event& recorded) {
 
 GraphRecord& GraphTree::add_graph(CUgraph handle, NodeRecord* owner) {
   GraphRecord& graph = graphs.emplace_back(GraphRecord{handle, this, owner});
+  const std::lock_guard lock{params_mutex};
   if (owner) owner->branches.push_back(&graph);
   return graph;
 }
@@ -130,7 +131,7 @@ GraphDefinition make_tree(CUgraph handle, ContextPointer context) {
 }
 
 GraphRecord& valid(GraphRecord& graph) {
-  if (!graph.handle) {
+  if (!handle_now(graph)) {
     throw StateError(
         "this GraphDefinition is no longer valid: the node that held it has been destroyed or "
         "given another graph, or its capture failed");
@@ -228,7 +229,7 @@ void mark_destroyed(TreeLock& lock, GraphRecord& graph) {
   for (GraphRecord* each : graphs_within(graph)) {
     for (const auto& entry : each->nodes()) mark_one_destroyed(lock, *entry.second);
     each->nodes() = {};
-    each->handle = nullptr;
+    std::atomic_ref{each->handle}.store(nullptr, std::memory_order_relaxed);
   }
 }
 

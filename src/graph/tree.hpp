@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <unordered_map>
@@ -88,8 +89,8 @@ struct GraphTree final : Releasable, CaptureListener {
   ContextPointer context_for_new_node() const { return context ? context : ambient_context(); }
 
   std::mutex mutex;
-  /// Also held, briefly and never across a driver call, to write a node's `params` or `name`, or
-  /// `callback_nodes`.
+  /// Also held, briefly and never across a driver call, to write a node's `params`, `name` or
+  /// `branches`, or `callback_nodes`.
   std::mutex params_mutex;
   std::vector<const NodeRecord*> callback_nodes;
   std::deque<GraphRecord> graphs;
@@ -150,10 +151,17 @@ GraphDefinition wrap(const Relative& relative, GraphRecord& graph) {
       std::shared_ptr<GraphRecord>{Access::share(relative), &graph});
 }
 
+/// A record's handle, for a reader that does not have the tree's lock. Another thread may destroy
+/// the object at any time, so check again under the lock before giving it to the driver.
+template <class Record>
+auto handle_now(Record& record) {
+  return std::atomic_ref{record.handle}.load(std::memory_order_relaxed);
+}
+
 /// Throw `StateError` for a record whose driver object has gone.
 GraphRecord& valid(GraphRecord& graph);
 inline NodeRecord& valid(NodeRecord& node) {
-  if (!node.handle) node.refuse_destroyed();
+  if (!handle_now(node)) node.refuse_destroyed();
   return node;
 }
 

@@ -147,7 +147,8 @@ void bind_definition(nb::class_<GraphDefinition>& definition) {
           kWithoutGil, "The CUgraph as an integer; 0 if not valid.")
       .def_prop_ro("is_valid", &GraphDefinition::is_valid,
                    "False for a view whose node has been destroyed.")
-      .def_prop_ro("id", &GraphDefinition::id, "The driver's id. It needs a driver for CUDA 13.1.")
+      .def_prop_ro("id", &GraphDefinition::id, kWithoutGil,
+                   "The driver's id. It needs a driver for CUDA 13.1.")
       .def("__repr__", repr_with_handle);
 }
 

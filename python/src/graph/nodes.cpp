@@ -68,10 +68,10 @@ void bind_base_node(nb::class_<NodeObject>& base) {
           },
           "A label for pictures and profiles, and what a saved callback or event is bound by.")
       .def_prop_ro(
-          "local_id", [](const NodeObject& self) { return self.node.local_id(); },
+          "local_id", [](const NodeObject& self) { return self.node.local_id(); }, kWithoutGil,
           "As in DOT output. It needs a driver for CUDA 13.1.")
       .def_prop_ro(
-          "tools_id", [](const NodeObject& self) { return self.node.tools_id(); },
+          "tools_id", [](const NodeObject& self) { return self.node.tools_id(); }, kWithoutGil,
           "As in profilers. It needs a driver for CUDA 13.1.")
       .def("__repr__", repr_with_handle);
 }

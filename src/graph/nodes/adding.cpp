@@ -12,6 +12,12 @@
 namespace cupola::detail {
 namespace {
 
+void require_predecessors(const Placement& where) {
+  if (std::ranges::count(where.after, nullptr) > 0 ||
+      !std::ranges::all_of(where.copied, &GraphNode::is_valid))
+    throw StateError("a node that the new one should follow has been destroyed");
+}
+
 /// Takes a node out again unless told to keep it.
 class NewNode {
  public:
@@ -24,9 +30,7 @@ class NewNode {
   CUresult add(const Driver& cuda, const Placement& where, CUgraphNodeParams& native) {
     CUgraphNode made = nullptr;
     CUgraph graph = valid(where.graph).handle;
-    const auto& [_, after, edges, context] = where;
-    if (std::ranges::count(after, nullptr) > 0)
-      throw StateError("a node that the new one should follow has been destroyed");
+    const auto& [_, after, edges, context, copied] = where;
     CUresult status = CUDA_SUCCESS;
     const auto is_plain = [](CUgraphEdgeData edge) {
       return std::bit_cast<std::uint64_t>(edge) == 0;
@@ -52,7 +56,7 @@ class NewNode {
 std::vector<CUgraphEdgeData> programmatic_edges(const Placement& where) {
   std::vector<CUgraphEdgeData> edges(where.after.size());
   for (std::size_t i = 0; i < edges.size(); ++i) {
-    if (where.after[i] && record_of(where.graph, where.after[i]).type == NodeType::Kernel)
+    if (record_of(where.graph, where.after[i]).type == NodeType::Kernel)
       edges[i] = {CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 0, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   }
   return edges;
@@ -89,6 +93,7 @@ NodeRecord& add_node(const Placement& where, std::shared_ptr<NodeParams> params)
   NativeParams described{*params, *context};
 
   TreeLock lock{scope, *graph.tree};
+  require_predecessors(where);
   if (branch) require_usable_condition(graph, *branch->condition);
   std::vector<CUgraphEdgeData> edges;
   if (call && call->config.programmatic_stream_serialization && !where.edges)
@@ -118,6 +123,7 @@ NodeRecord& add_child(const Placement& where, GraphRecord& child) {
   const ContextPointer context = where.context ? where.context : graph.tree->context_for_new_node();
   const ContextScope scope{*context};
   TreeLock lock{*graph.tree, *child.tree};
+  require_predecessors(where);
   require_embeddable(valid(child));
 
   CUgraphNodeParams native = native_child_params(child.handle);
@@ -173,12 +179,12 @@ SymbolPointer add_input(GraphTree& tree, SymbolState input) {
 }
 
 CUgraphNode handle_in(const GraphRecord& graph, const GraphNode& given) {
-  const NodeRecord& node = valid(state_of(given));
+  NodeRecord& node = valid(state_of(given));
   if (node.graph != &graph) {
     fail<ValueError>("{} belongs to another graph: an edge joins two nodes of the same graph",
                      node.describe());
   }
-  return node.handle;
+  return handle_now(node);
 }
 
 }  // namespace cupola::detail

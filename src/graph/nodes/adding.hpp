@@ -15,6 +15,8 @@ struct Placement {
   const CUgraphEdgeData* edges = nullptr;
   /// Null for the tree's own choice.
   ContextPointer context{};
+  /// The nodes whose handles were copied into `after` without the lock, to be checked under it.
+  std::span<const GraphNode> copied{};
 };
 
 /// `params` becomes the node's own, without being moved.

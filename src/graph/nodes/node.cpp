@@ -71,6 +71,7 @@ GraphDefinition GraphNode::graph() const { return wrap(*this, *state_of(*this).g
 
 std::vector<GraphDefinition> GraphNode::branches() const {
   std::vector<GraphDefinition> views;
+  const std::lock_guard lock{state_of(*this).graph->tree->params_mutex};
   for (detail::GraphRecord* branch : state_of(*this).branches)
     views.push_back(wrap(*this, *branch));
   return views;
@@ -132,7 +133,10 @@ void GraphNode::update(const GraphDefinition& child) const {
   try {
     CUgraph copy = nullptr;
     scope.cuda.cuGraphChildGraphNodeGetGraph(node.handle, &copy);
-    node.branches.clear();
+    {
+      const std::lock_guard writing{tree.params_mutex};
+      node.branches.clear();
+    }
     copy_records(source, tree.add_graph(copy, &node));
   } catch (...) {
     std::vector<detail::Bundle> used;
@@ -155,9 +159,9 @@ void GraphNode::destroy() const {
   mark_destroyed(lock, node);
 }
 
-bool GraphNode::is_valid() const { return state_ && state_->handle; }
+bool GraphNode::is_valid() const { return state_ && handle_now(*state_); }
 
-CUgraphNode_st* GraphNode::handle() const { return state_ ? state_->handle : nullptr; }
+CUgraphNode_st* GraphNode::handle() const { return state_ ? handle_now(*state_) : nullptr; }
 
 std::uintptr_t GraphNode::device_handle() const {
   const NodeRecord& node = state_of(*this);
@@ -172,12 +176,14 @@ std::uintptr_t GraphNode::device_handle() const {
 }
 
 unsigned GraphNode::local_id() const {
+  const TreeLock lock{*state_of(*this).graph->tree};
   unsigned id = 0;
   detail::driver().cuGraphNodeGetLocalId(valid(state_of(*this)).handle, &id);
   return id;
 }
 
 std::uint64_t GraphNode::tools_id() const {
+  const TreeLock lock{*state_of(*this).graph->tree};
   unsigned long long id = 0;
   detail::driver().cuGraphNodeGetToolsId(valid(state_of(*this)).handle, &id);
   return id;

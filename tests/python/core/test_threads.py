@@ -21,6 +21,9 @@ def closing_cases(device, stream, add):
         graph[first].update(config=ONE, kernel=add, args=(value, 2))
         graph.launch(stream)
 
+    child = cc.graph.GraphDefinition()
+    child.empty()
+
     def use_builder(builder):
         return builder.is_building, builder.graph_definition.nodes(), builder.complete()
 
@@ -44,12 +47,28 @@ def closing_cases(device, stream, add):
             lambda: definition.launch(ONE, add, value, 1),
             lambda n: (n.update(args=(value, 3)), n.kernel, n.succ),
         ),
+        "child node": (
+            lambda: definition.embed(child),
+            lambda n: (n.update(child), n.child_graph.empty(), n.join(), n.handle),
+        ),
     }
 
 
 @pytest.mark.parametrize(
     "kind",
-    ["buffer", "stream", "event", "pool", "virtual", "view", "program", "graph", "builder", "node"],
+    [
+        "buffer",
+        "stream",
+        "event",
+        "pool",
+        "virtual",
+        "view",
+        "program",
+        "graph",
+        "builder",
+        "node",
+        "child node",
+    ],
 )
 def test_closing_what_another_thread_uses_lets_it_finish_or_raise(device, stream, kernels, kind):
     make, use = closing_cases(device, stream, kernels["add"])[kind]
@@ -67,7 +86,7 @@ def test_closing_what_another_thread_uses_lets_it_finish_or_raise(device, stream
     for _ in range(10 if kind == "program" else 100):
         assert has_begun.acquire(timeout=30)
         old, box[0] = box[0], make()
-        old.destroy() if kind == "node" else old.close()
+        old.destroy() if kind.endswith("node") else old.close()
     is_over.set()
     for thread in threads:
         thread.join()

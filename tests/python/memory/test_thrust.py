@@ -16,6 +16,7 @@ def find_nvcc():
     return shutil.which("nvcc", path=os.pathsep.join(folders))
 
 
+@pytest.mark.cuda(13, "its code is from that nvcc")
 def test_thrust_and_cub_work_on_cupolas_memory(device, data, tmp_path):
     if not (nvcc := find_nvcc()):
         pytest.skip("needs nvcc")

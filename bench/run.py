@@ -48,23 +48,28 @@ def main() -> int:
         parser.error("the benchmarks need a real GPU")
 
     os.environ["CUPOLA_SIM_CHECKS"] = "0"  # The kernels are timed on memory that nothing wrote.
+    if not options.json:
+        print(f"{cc.Device().name}\n\n| Work | Cupola | Limit | Peers | Ratio | Target |")
+        print("|---" * 6 + "|", flush=True)
     rows: list[Row] = []
     status = 0
     for area in options.areas or AREAS:
         # A process each, so that no area inherits another's heap, modules or threads.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             try:
-                rows += pool.submit(measure, area, options.build.resolve()).result()
+                found = pool.submit(measure, area, options.build.resolve()).result()
             except Exception:
                 traceback.print_exc()
                 status = 1
+                continue
+        rows += found
+        if not options.json:  # A whole run takes minutes, and one that is stopped keeps its rows.
+            for row in found:
+                print(as_line(row), flush=True)
 
     if options.json:
         table = [{**dataclasses.asdict(row), "is_met": row.is_met} for row in rows]
         print(json.dumps({"device": cc.Device().name, "rows": table}, indent=1))
-    else:
-        print(f"{cc.Device().name}\n\n| Work | Cupola | Limit | Peers | Ratio | Target |")
-        print("|---" * 6 + "|", *map(as_line, rows), sep="\n")
     return status
 
 

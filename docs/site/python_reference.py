@@ -62,9 +62,8 @@ def _native_member(name: str, member: Any) -> Iterator[str]:
         kind = signature.rpartition("-> ")[2].replace("type[", "typing.Type[")
         yield from _directive(f"py:property:: {name}", [f":type: {kind}"], text)
     for index, (signature, text) in enumerate(_overloads(member)):
-        options = [":no-index:"] * (index > 0) + [":staticmethod:"] * (
-            not hasattr(member, "__get__")
-        )
+        is_static = type(member).__name__ == "nb_func"
+        options = [":no-index:"] * (index > 0) + [":staticmethod:"] * is_static
         yield from _directive(f"py:method:: {name}{signature}", options, text)
 
 
@@ -110,6 +109,7 @@ def pages() -> dict[str, list[str]]:
     result = {}
     for module, names in modules.items():
         lines = result[module] = [module, "=" * len(module), "", f".. automodule:: {module}"]
+        lines += ["", ", ".join(f":obj:`{name}`" for name in names)]
         for name, thing in names.items():
             home = homes.setdefault(id(thing), f"{module}.{name}")
             if inspect.isclass(thing) and home != f"{module}.{name}":

@@ -38,7 +38,7 @@ class StridedLayout {
   /// False if the strides were left to follow from C order.
   bool has_given_strides() const noexcept { return has_given_strides_; }
   std::size_t item_size() const noexcept { return item_size_; }
-  /// That of the element whose indices are all 0.
+  /// The offset of the element whose indices are all 0.
   std::int64_t offset() const noexcept { return offset_; }
   std::size_t ndim() const noexcept { return shape_.size(); }
   std::int64_t volume() const noexcept { return volume_; }

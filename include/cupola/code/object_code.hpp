@@ -71,7 +71,7 @@ class ObjectCode : public Handle<detail::ObjectCodeState> {
   /// Using deserialized code runs it: take it only from those you trust.
   std::string serialize() const;
   static ObjectCode deserialize(std::string_view bytes);
-  /// The same, in a file. A failed save leaves an existing file as it was.
+  /// Writes what `serialize` gives. A failed save leaves an existing file as it was.
   void save(const std::filesystem::path& path) const;
   static ObjectCode load(const std::filesystem::path& path);
   /// Reads a saved file, a cubin, a fatbin or PTX, telling them apart by their contents.
@@ -87,7 +87,7 @@ class ObjectCode : public Handle<detail::ObjectCodeState> {
   const std::filesystem::path& path() const;
   /// The target, such as "sm_90" or "sm_90a", where the code says so; otherwise empty.
   std::string arch() const;
-  /// Those known without the driver, which for others' LTO-IR, objects and libraries is none.
+  /// The signatures known without the driver: none for others' LTO-IR, objects and libraries.
   const std::vector<Signature>& signatures() const;
   /// Needs no driver. PTX is assembled for its own target to find out, and a fatbin answers for its
   /// first cubin. Empty for code that is still to be linked.

@@ -106,7 +106,8 @@ struct BatchError : CompileError {
 std::vector<CompileOutcome> compile_each(std::span<const CompileJob> jobs,
                                          const CompileAllOptions& options = {});
 
-/// The same, but throws once all have ended if any failed: `BatchError` if it did not compile.
+/// Like `compile_each`, but once all jobs have ended it throws if any failed: `BatchError` if
+/// that one did not compile.
 std::vector<ObjectCode> compile_all(std::span<const CompileJob> jobs,
                                     const CompileAllOptions& options = {});
 

@@ -24,7 +24,7 @@ class Handle {
   void close() noexcept { state_.reset(); }
   bool is_closed() const noexcept { return !state_; }
 
-  /// The same for all copies, and null once closed.
+  /// A pointer that all copies share, or null once closed.
   const void* identity() const noexcept { return state_.get(); }
 
  protected:

@@ -59,7 +59,7 @@ class Event : public Handle<detail::EventState> {
   Context context() const;
   Device device() const;
 
-  /// Does not wait. Throws if the work before the event failed.
+  /// Whether the work before the event has ended. Throws if it failed.
   bool is_done() const;
   void sync() const;
   /// Returns whether the event was done in time.

@@ -62,7 +62,7 @@ class Stream : public Handle<detail::StreamState> {
   void wait(const Event& event) const;
   void wait(const Stream& other) const;
 
-  /// Does not wait. Throws if queued work failed.
+  /// Whether all queued work has ended. Throws if it failed.
   bool is_done() const;
   void sync() const;
   /// Throws `TimeoutError` if the work queued so far is not done in time.
@@ -70,8 +70,8 @@ class Stream : public Handle<detail::StreamState> {
 
   /// Ready when the work queued so far has ended.
   Completion completion() const;
-  /// Has `notification` run then, without holding up the stream. A stream's notifications run one
-  /// at a time, in order.
+  /// Runs `notification` once the work queued so far has ended, without holding up the stream. A
+  /// stream's notifications run one at a time, in order.
   void notify(Notification notification) const;
 
   bool operator==(const Stream& other) const noexcept;

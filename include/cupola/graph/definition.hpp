@@ -245,7 +245,7 @@ class GraphDefinition : public Handle<detail::GraphRecord>, public NodeAdders<Gr
   /// With its code, so that it runs in any process; see <cupola/graph/storage.hpp>. Throws
   /// `ValueError`, naming the node, for anything that would mean nothing there.
   std::string serialize(SaveOptions options = {}) const;
-  /// The same, into the memory that `allocate` returns for that many bytes.
+  /// Serializes into the memory that `allocate` returns for that many bytes.
   void serialize(SaveOptions options, const std::function<char*(std::size_t)>& allocate) const;
   void save(const std::filesystem::path& path, SaveOptions options = {}) const;
 

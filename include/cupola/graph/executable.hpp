@@ -41,7 +41,7 @@ class Graph : public Handle<detail::ExecutableState> {
   /// Replaces all the parameters of one node of the definition that this was instantiated from.
   void update(const GraphNode& node, NodeParams params) const;
   void update(const GraphNode& node, const GraphDefinition& child) const;
-  /// The same for a kernel node, with no allocation if only numbers change.
+  /// Updates a kernel node, with no allocation if only numbers change.
   void update(const GraphNode& node, const LaunchConfig& config, const Kernel& kernel,
               Arguments arguments) const;
   template <class... Args>

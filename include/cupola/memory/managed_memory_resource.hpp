@@ -56,7 +56,7 @@ class ManagedBuffer : public Buffer {
   void set_accessed_by(std::span<const Location> locations) const;
 };
 
-/// The same for many buffers, with one call of the driver, which refuses the legacy default stream.
+/// Acts on many buffers with one call of the driver, which refuses the legacy default stream.
 /// `locations` has one entry for all, or one for each.
 void prefetch_batch(const Stream& stream, std::span<const Buffer> buffers,
                     std::span<const Location> locations);

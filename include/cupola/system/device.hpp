@@ -35,7 +35,7 @@ class Device {
   static Device borrow(nvmlDevice_st* handle) noexcept { return Device{handle}; }
 
   static int count();
-  /// Those that the caller may open. Throws if one is lost, which `snapshot` does not.
+  /// The GPUs that the caller may open. Throws if one is lost, which `snapshot` does not.
   static std::vector<Device> all();
   /// The GPUs that are near this CPU.
   static std::optional<std::vector<Device>> near_cpu(unsigned cpu);
@@ -106,7 +106,7 @@ class Device {
   /// How many there could be.
   std::optional<unsigned> max_mig_devices() const;
   Device mig_device(unsigned index) const;
-  /// Those that exist.
+  /// The MIG devices that exist on this GPU.
   std::vector<Device> mig_devices() const;
   Device mig_parent() const;
   std::optional<unsigned> gpu_instance_id() const;

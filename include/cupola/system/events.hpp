@@ -48,7 +48,7 @@ class EventSet : public Handle<detail::EventSetState<Event>> {
 
   /// The next event, or nothing once the time is up or a stop has been requested.
   std::optional<Event> wait(Timeout timeout = {}, const std::stop_token& stop = {}) const;
-  /// The same on a thread of its own. The future's destructor waits for it.
+  /// Waits on a thread of its own. The future's destructor waits for it.
   std::future<std::optional<Event>> wait_async(Timeout timeout = {},
                                                std::stop_token stop = {}) const;
 

@@ -35,7 +35,7 @@ struct Health {
   /// Empty where the GPU could not say.
   std::optional<int> index;
   std::optional<std::string> uuid;
-  /// That of the worst finding.
+  /// The verdict of the worst finding.
   Verdict verdict = Verdict::Healthy;
   /// The worst first.
   std::vector<Finding> findings;

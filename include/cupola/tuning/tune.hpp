@@ -33,7 +33,7 @@ struct Variant {
 struct TuneOptions {
   /// For the kernel's name, as in "gemm<{TILE}>", and for the shape of the launch.
   std::vector<TuneParameter> values{};
-  /// The same, but each is also defined as a macro.
+  /// Like `values`, but each is also defined as a macro.
   std::vector<TuneParameter> macros{};
   std::function<LaunchConfig(const Variant&)> config{};
   /// Variants for which this is false are left out.

@@ -74,7 +74,7 @@ void bind_typed_array(nb::module_& module) {
             without_gil([&] { array.get().as_buffer().fill(std::uint8_t{0}, array.stream); });
           },
           "shape"_a, "dtype"_a, nb::kw_only(), "stream"_a = nb::none(),
-          "Zeros, on the device of `stream`: by default the current device's default stream.")
+          "Make an array of zeros on the device of `stream`, or else on the current device.")
       .def_static("from_host", from_host, "values"_a, "dtype"_a = nb::none(), nb::kw_only(),
                   "stream"_a = nb::none(),
                   "A copy of a NumPy array, or of anything that NumPy can make one of.")
@@ -89,7 +89,7 @@ void bind_typed_array(nb::module_& module) {
           "Its size in bytes.")
       .def_prop_ro(
           "buffer", [](const ArrayObject& self) { return self.get().as_buffer(); }, kWithoutGil,
-          "Its bytes.")
+          "The Buffer that holds the array's elements.")
       .def(
           "__array__",
           [](const ArrayObject&, const nb::args&, const nb::kwargs&) -> AnyObject {

@@ -53,10 +53,10 @@ void bind_layout_facts(nb::class_<Layout>& type) {
           "The extent of each axis.")
       .def_prop_ro(
           "strides", [](const Layout& self) { return strides_of(self, 1); },
-          "In elements; None if they were left to follow from C order.")
+          "The strides in elements; None if they were left to follow from C order.")
       .def_prop_ro(
           "strides_in_bytes", [](const Layout& self) { return strides_of(self, self.item_size()); },
-          "The same in bytes.")
+          "The strides in bytes; None if they were left to follow from C order.")
       .def_prop_ro("itemsize", &Layout::item_size, "The bytes of one element.")
       .def_prop_ro("ndim", &Layout::ndim, "The number of axes.")
       .def_prop_ro("volume", &Layout::volume, "The number of elements.")
@@ -67,19 +67,21 @@ void bind_layout_facts(nb::class_<Layout>& type) {
       .def_prop_ro(
           "slice_offset_in_bytes",
           [](const Layout& self) { return self.offset() * std::int64_t(self.item_size()); },
-          "The same in bytes.")
+          "Where the first element lies, in bytes.")
       .def_prop_ro("offset_bounds", &Layout::offset_bounds,
                    "The lowest and the highest offset of any element; (0, -1) if there is none.")
       .def_prop_ro(
           "min_offset", [](const Layout& self) { return self.offset_bounds().first; },
-          "The lowest.")
+          "The lowest offset of any element.")
       .def_prop_ro(
           "max_offset", [](const Layout& self) { return self.offset_bounds().second; },
-          "The highest.")
+          "The highest offset of any element.")
       .def_prop_ro("is_contiguous_c", &Layout::is_c_contiguous,
                    "Whether it has no gaps, in C order.")
-      .def_prop_ro("is_contiguous_f", &Layout::is_f_contiguous, "The same in Fortran's order.")
-      .def_prop_ro("is_contiguous_any", &Layout::is_contiguous, "The same in some order.")
+      .def_prop_ro("is_contiguous_f", &Layout::is_f_contiguous,
+                   "Whether it has no gaps, in Fortran's order.")
+      .def_prop_ro("is_contiguous_any", &Layout::is_contiguous,
+                   "Whether it has no gaps, in some order of its axes.")
       .def_prop_ro("is_dense", &Layout::is_dense, "Whether it is contiguous from offset 0.")
       .def_prop_ro("is_unique", &Layout::is_unique, "True only if no two elements share a place.")
       .def("required_size_in_bytes", &Layout::required_size, "What an allocation for it needs.")
@@ -90,14 +92,15 @@ void bind_layout_facts(nb::class_<Layout>& type) {
 }
 
 void bind_layout_changes(nb::class_<Layout>& type) {
-  type.def("to_dense", dense_like, "stride_order"_a = "K", "The same shape, with no gaps.")
-      .def("permuted", &Layout::permuted, "axis_order"_a, "With the axes in another order.")
+  type.def("to_dense", dense_like, "stride_order"_a = "K", "A layout of this shape, with no gaps.")
+      .def("permuted", &Layout::permuted, "axis_order"_a,
+           "This layout with its axes in another order.")
       .def("reshaped", &Layout::reshaped, "shape"_a,
            "With another shape, of which one extent may be -1, if that needs no copy.")
       .def("sliced", slice_layout, "slices"_a, "A part, chosen by integers and slices.")
       .def("__getitem__", slice_layout)
       .def("broadcast_to", &Layout::broadcast_to, "shape"_a, "Repeated, by NumPy's rules.")
-      .def("squeezed", &Layout::squeezed, "Without the axes of one element.")
+      .def("squeezed", &Layout::squeezed, "This layout without its axes of one element.")
       .def(
           "unsqueezed",
           [](const Layout& self, const AnyObject& axis) {

@@ -135,9 +135,10 @@ void bind_view_makers(nb::class_<ViewObject>& type) {
           "The stream `stream_ptr` is ordered after the array's library, and so are the view's\n"
           "launches and copies, which that library then waits for. -1 orders nothing.")
       .def_static("from_dlpack", from_dlpack, "obj"_a, "stream_ptr"_a = nb::none(),
-                  "The same, by DLPack alone.")
+                  "Like from_any_interface(), but by DLPack alone.")
       .def_static("from_cuda_array_interface", from_cuda_interface, "obj"_a,
-                  "stream_ptr"_a = nb::none(), "The same, by __cuda_array_interface__ alone.")
+                  "stream_ptr"_a = nb::none(),
+                  "Like from_any_interface(), but by __cuda_array_interface__ alone.")
       .def_static(
           "from_array_interface",
           [](const AnyObject& object) { return read_host_interface(object).object; }, "obj"_a,
@@ -164,7 +165,7 @@ void bind_view_facts(nb::class_<ViewObject>& type) {
             return self.empty_strides ? NumberTuple{self.empty_strides}
                                       : strides_of(self.get().layout(), 1);
           },
-          "In elements. None means C order.")
+          "The strides in elements. None means C order.")
       .def_prop_ro(
           "size", [](const ViewObject& self) { return self.get().layout().volume(); },
           "The number of elements.")

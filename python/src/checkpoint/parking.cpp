@@ -122,7 +122,7 @@ void bind_parking(nb::module_& module) {
           "is_parked", [](const Parkable& self) { return self.typed().is_parked(); },
           "Whether its memory is on the host.")
       .def_prop_ro("allocated_bytes", parking_figure<&ParkingUsage::allocated>,
-                   "In allocations, each rounded up to 256 bytes.")
+                   "The bytes in live allocations, each rounded up to 256.")
       .def_prop_ro("scratch_bytes", parking_figure<&ParkingUsage::scratch>,
                    "The part of the allocations that parking drops.")
       .def_prop_ro("device_bytes", parking_figure<&ParkingUsage::device>,

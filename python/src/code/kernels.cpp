@@ -112,7 +112,8 @@ void bind_kernels(nb::module_& module) {
           "handle", [](const Kernel& self) { return std::uintptr_t(self.handle()); },
           "The CUkernel as an integer.")
       .def_prop_ro(
-          "name", [](const Kernel& self) { return to_str(self.name()); }, "Demangled.")
+          "name", [](const Kernel& self) { return to_str(self.name()); },
+          "The kernel's demangled name.")
       .def_prop_ro(
           "signature", [](const Kernel& self) { return to_str(self.signature().describe()); },
           "What arguments are checked against, as in 'scale(float*, int)'.")

@@ -154,7 +154,7 @@ void bind_object_code(nb::module_& module) {
           },
           "Its bytes, or the path that it was made from.")
       .def_prop_ro(
-          "name", [](const ObjectCode& self) { return to_str(self.name()); }, "Its label.")
+          "name", [](const ObjectCode& self) { return to_str(self.name()); }, "The code's name.")
       .def_prop_ro(
           "code_type", [](const ObjectCode& self) { return to_string(self.type()); },
           "'cubin', 'ptx', 'ltoir', 'fatbin', 'object' or 'library'.")

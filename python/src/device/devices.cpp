@@ -155,8 +155,10 @@ void bind_devices(nb::module_& module) {
       .def_prop_ro("device_id", &Device::id, "CUDA's ordinal.")
       .def_prop_ro("name", &Device::name, "The product's name.")
       .def_prop_ro(
-          "uuid", [](Device self) { return self.uuid().str(); }, "With no GPU- prefix.")
-      .def_prop_ro("pci_bus_id", &Device::pci_bus_id, "As domain:bus:device.function.")
+          "uuid", [](Device self) { return self.uuid().str(); },
+          "The device's UUID, with no GPU- prefix.")
+      .def_prop_ro("pci_bus_id", &Device::pci_bus_id,
+                   "The PCI address, as domain:bus:device.function.")
       .def_prop_ro("arch", &Device::arch, "The compute capability as in '90'.")
       .def_prop_ro(
           "compute_capability",

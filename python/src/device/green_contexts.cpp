@@ -107,7 +107,7 @@ void bind_resource_kinds(nb::module_& module) {
                    "The fewest that a group can have.")
       .def_prop_ro("coscheduled_alignment", &SmResource::coscheduled_alignment,
                    "What a group's count is rounded up to.")
-      .def_prop_ro("flags", &SmResource::flags, "The driver's.")
+      .def_prop_ro("flags", &SmResource::flags, "The driver's flags for these multiprocessors.")
       .def("__repr__", [](const SmResource& self) {
         return nb::str("<SMResource sm_count={}>").format(self.sm_count());
       });
@@ -133,7 +133,7 @@ void bind_resource_kinds(nb::module_& module) {
                    "How many streams are expected to have work at once.")
       .def_prop_ro(
           "device", [](const WorkqueueResource& self) { return device_object(self.device()); },
-          "Whose they are.");
+          "The device that the work queues belong to.");
 }
 
 }  // namespace
@@ -146,7 +146,7 @@ void bind_device_resources(nb::module_& module) {
   resources
       .def_prop_ro(
           "sm", [](const DeviceResources& self) { return SmResource::of(self.context); },
-          kWithoutGil, "Its multiprocessors.")
+          kWithoutGil, "The multiprocessors that it may use.")
       .def_prop_ro(
           "workqueue",
           [](const DeviceResources& self) { return WorkqueueResource::of(self.context); },
@@ -172,7 +172,7 @@ void bind_device_resources(nb::module_& module) {
   nb::borrow<nb::class_<Stream>>(nb::type<Stream>())
       .def_prop_ro(
           "resources", [](const Stream& self) { return DeviceResources{self.context()}; },
-          kWithoutGil, "Its context's.");
+          kWithoutGil, "The multiprocessors and work queues of the stream's context.");
 }
 
 }  // namespace cupola::python

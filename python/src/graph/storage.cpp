@@ -45,18 +45,20 @@ void bind_profile(nb::module_& module) {
   nb::class_<NodeTiming>(module, "NodeTiming", "One node's time, in milliseconds.")
       .def_prop_ro(
           "label", [](const NodeTiming& self) { return to_str(self.label); },
-          "Such as 'kernel saxpy'.")
+          "What the node is, such as 'kernel saxpy'.")
       .def_ro("depth", &NodeTiming::depth, "How many child graphs it lies within.")
       .def_prop_ro(
           "start", [](const NodeTiming& self) { return self.start.count(); },
-          "From the launch's start.")
+          "The milliseconds from the launch's start to the node's.")
       .def_prop_ro(
-          "duration", [](const NodeTiming& self) { return self.duration.count(); }, "The median.")
+          "duration", [](const NodeTiming& self) { return self.duration.count(); },
+          "The node's median duration, in milliseconds.")
       .def_ro("is_critical", &NodeTiming::is_critical, "Whether it lies on the longest chain.");
 
   nb::class_<GraphProfile>(module, "GraphProfile",
                            "Where a graph's time goes. str() gives a table.")
-      .def_ro("nodes", &GraphProfile::nodes, "Each after those that it depends on.")
+      .def_ro("nodes", &GraphProfile::nodes,
+              "The timing of each node, after those that it depends on.")
       .def_prop_ro(
           "total", [](const GraphProfile& self) { return self.total.count(); },
           "The milliseconds of a launch that is not being measured node by node.")
@@ -136,7 +138,8 @@ void bind_graph_storage(nb::module_& module, nb::class_<GraphDefinition>& defini
            [](nb::handle self, int) {
              return package_attribute("cupola.graph._pickling", "reduce")(self);
            })
-      .def("to_dot", &GraphDefinition::to_dot, kWithoutGil, "Its picture, in Graphviz's language.")
+      .def("to_dot", &GraphDefinition::to_dot, kWithoutGil,
+           "Draw the graph in Graphviz's DOT language.")
       .def(
           "draw",
           [](const GraphDefinition& self, const Path& path) { save_picture(self.to_dot(), path); },

@@ -186,7 +186,7 @@ void bind_functions(nb::module_& module) {
                 " needs the shape of its launch first: [grid, block](...) or .cover(count)(...)");
           },
           "Refused: a launch needs its shape.")
-      .def_prop_ro("name", &Function::name, "As it was asked for.")
+      .def_prop_ro("name", &Function::name, "The kernel's name, as it was asked for.")
       .def("__repr__", [](const FunctionObject& self) { return "<Function " + self.name() + ">"; });
 }
 

@@ -158,7 +158,7 @@ void bind_managed_buffer(nb::module_& module) {
             }
             without_gil([&] { self.set_accessed_by(locations); });
           },
-          "Those that keep it mapped wherever it is, as a set that can be changed.");
+          "The devices, or the host, that keep the buffer mapped, as a set that can be changed.");
 }
 
 }  // namespace

@@ -156,7 +156,7 @@ void bind_memory(nb::module_& module) {
           "is_closed", [](const Buffer& self) { return self.is_closed(); },
           "Whether close() has been called.")
       .def_prop_ro("handle", &Buffer::handle, "The address; 0 once closed.")
-      .def_prop_ro("size", &Buffer::size, "In bytes; 0 once closed.")
+      .def_prop_ro("size", &Buffer::size, "The size in bytes; 0 once closed.")
       .def_prop_ro("device_id", &Buffer::device_id, kWithoutGil, "-1 for host memory.")
       .def_prop_ro("is_device_accessible", &Buffer::is_device_accessible, kWithoutGil,
                    "Whether kernels can reach it.")

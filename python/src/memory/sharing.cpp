@@ -127,7 +127,7 @@ FabricDescriptor descriptor_from_handles(const nb::typed<nb::iterable, nb::bytes
 void bind_fabric_descriptor(nb::module_& module) {
   nb::class_<FabricDescriptor> type(
       module, "VirtualMemoryFabricBufferDescriptor", nb::is_weak_referenceable(),
-      "The same for fabric handles, which are plain bytes and keep nothing alive.");
+      "Describes a shared buffer by fabric handles, which are plain bytes and keep nothing alive.");
   refuse_construction(type, "Use Buffer.ipc_descriptor or from_handles.");
   define_equality(type, [](const FabricDescriptor& self) { return self.size; });
   type.def_static("from_handles", descriptor_from_handles, "handles"_a, "sizes"_a, nb::kw_only(),
@@ -140,7 +140,7 @@ void bind_fabric_descriptor(nb::module_& module) {
       .def_prop_ro("sizes",
                    of_each_chunk<FabricDescriptor>([](const auto& chunk) { return chunk.size; }),
                    "The bytes of each piece.")
-      .def_ro("size", &FabricDescriptor::size, "The buffer's bytes.")
+      .def_ro("size", &FabricDescriptor::size, "The buffer's size in bytes.")
       .def_ro("owner_uuid", &FabricDescriptor::owner_uuid,
               "The exporting device's, if it is known.")
       .def_prop_ro(
@@ -175,7 +175,7 @@ void bind_file_descriptors(nb::module_& module) {
       .def_prop_ro("handle", &IPCAllocationHandle::handle, "The file descriptor; -1 once closed.")
       .def_prop_ro(
           "uuid", [](const IPCAllocationHandle& self) { return uuid_object(self.uuid()); },
-          "Its pool's, if that is known.")
+          "The UUID of the handle's pool, if it is known.")
       .def("__int__",
            [](const IPCAllocationHandle& self) {
              if (self.is_closed()) {
@@ -197,9 +197,9 @@ void bind_file_descriptors(nb::module_& module) {
                    "A file descriptor for each piece, in order. They are closed with this object.")
       .def_prop_ro("sizes", of_each_chunk([](const auto& chunk) { return chunk.size; }),
                    "The bytes of each piece.")
-      .def_ro("size", &FdDescriptor::size, "The buffer's bytes.")
+      .def_ro("size", &FdDescriptor::size, "The buffer's size in bytes.")
       .def_prop_ro("handles", of_each_chunk([](const auto& chunk) { return chunk.handle; }),
-                   "The same as objects.")
+                   "The file descriptor of each piece, as a handle object.")
       .def_prop_ro(
           "handle_type",
           [](const FdDescriptor&) {
@@ -255,7 +255,7 @@ void bind_sharing(nb::module_& module, nb::class_<Buffer>& buffer) {
       module, "IPCBufferDescriptor", "Names a Buffer of a shared pool. It keeps nothing alive.");
   refuse_construction(descriptor, "Use Buffer.ipc_descriptor.");
   define_plain_bytes(descriptor);
-  descriptor.def_ro("size", &IPCBufferDescriptor::size, "The buffer's bytes.");
+  descriptor.def_ro("size", &IPCBufferDescriptor::size, "The buffer's size in bytes.");
   bind_file_descriptors(module);
   bind_fabric_descriptor(module);
   bind_event_sharing(module);

@@ -36,7 +36,7 @@ void bind_verdicts(nb::module_& module) {
   Record<Health>{module, "Health", "The verdict on a GPU, and its reasons."}
       .member("index", &Health::index, "NVML's index of the GPU, if it is known.")
       .member("uuid", &Health::uuid, "The GPU's UUID, if it is known.")
-      .computed("verdict", verdict_of<Health>, "That of the worst finding.")
+      .computed("verdict", verdict_of<Health>, "The verdict of the worst finding.")
       .member("findings", &Health::findings, "What is wrong, the worst first.");
   Record<XidInfo>{module, "XidInfo", "What an Xid error says of a GPU."}
       .computed("verdict", verdict_of<XidInfo>, "'healthy' if the fault is a program's own.")
@@ -101,7 +101,8 @@ void bind_monitor(nb::module_& module) {
             without_gil([&, copy = source] { new (self) MetricsServer{copy, address}; });
           },
           "monitor"_a, "address"_a = "")
-      .def_prop_ro("url", &MetricsServer::url, "As in 'http://127.0.0.1:9400/metrics'.");
+      .def_prop_ro("url", &MetricsServer::url,
+                   "The address to scrape, as in 'http://127.0.0.1:9400/metrics'.");
   define_closing(server, "Stop serving, and free the port.");
 }
 

@@ -23,20 +23,20 @@ void bind_public_records(nb::module_& module) {
   {
     using Type = system::Bar1MemoryInfo;
     Record<Type>{module, "BAR1MemoryInfo", "The window for mapping device memory, in bytes."}
-        .MEMBER(total, "The whole window.")
-        .MEMBER(used, "What is mapped.")
-        .MEMBER(free, "What is not.");
+        .MEMBER(total, "The bytes of the whole BAR1 window.")
+        .MEMBER(used, "The bytes of the window that are mapped.")
+        .MEMBER(free, "The bytes of the window that are not mapped.");
   }
   {
     using Type = system::Utilization;
     Record<Type>{module, "Utilization", "The percentage of recent time in which each was busy."}
-        .MEMBER(gpu, "With a kernel running.")
-        .MEMBER(memory, "With device memory being read or written.");
+        .MEMBER(gpu, "The percentage of the time in which a kernel ran.")
+        .MEMBER(memory, "The percentage of the time in which device memory was read or written.");
   }
   {
     using Type = system::DeviceAttributes;
     Record<Type>{module, "DeviceAttributes", "A MIG device's share of its GPU."}
-        .MEMBER(multiprocessor_count, "Its multiprocessors.")
+        .MEMBER(multiprocessor_count, "The multiprocessors that it may use.")
         .MEMBER(shared_copy_engine_count, "The copy engines that it shares.")
         .MEMBER(shared_decoder_count, "The video decoders that it shares.")
         .MEMBER(shared_encoder_count, "The video encoders that it shares.")
@@ -50,8 +50,8 @@ void bind_public_records(nb::module_& module) {
     using Type = system::ClockOffsets;
     Record<Type>{module, "ClockOffsets", "A clock's offset in one P-state, and its limits."}
         .MEMBER(clock_offset_mhz, "The offset in force.")
-        .MEMBER(min_offset_mhz, "The lowest allowed.")
-        .MEMBER(max_offset_mhz, "The highest allowed.");
+        .MEMBER(min_offset_mhz, "The lowest offset allowed.")
+        .MEMBER(max_offset_mhz, "The highest offset allowed.");
   }
   {
     using Type = system::RepairStatus;
@@ -91,7 +91,7 @@ void bind_public_records(nb::module_& module) {
     Record<Type>{module, "FieldValue", "One of NVML's numbered fields."}
         .MEMBER(field_id, "A FieldId's number.")
         .MEMBER(scope_id, "Which link or other part it is about.")
-        .member("timestamp", &Type::timestamp, "In microseconds since 1970.")
+        .member("timestamp", &Type::timestamp, "When it was read, in microseconds since 1970.")
         .member("latency_usec", &Type::latency, "How long the driver took to read it.")
         .computed(
             "value", [](const Type& self) { return supported(self.value(), "the field"); },
@@ -177,10 +177,10 @@ void bind_snapshots(nb::module_& module) {
     using Type = system::ProcessSnapshot;
     Record<Type>{module, "ProcessSnapshot", "A process on a GPU. What is not known is None."}
         .MEMBER(pid, "As the driver sees it, which is outside any container.")
-        .MEMBER(name, "Its program.")
+        .MEMBER(name, "The name of the process's program.")
         .computed("type", &Type::type,
                   "'C' for compute, 'G' for graphics, 'C+G', or 'M+C' for MPS.")
-        .MEMBER(used_gpu_memory, "In bytes.")
+        .MEMBER(used_gpu_memory, "The device memory that the process uses, in bytes.")
         .MEMBER(gpu_instance_id, "Under MIG, its GPU instance.")
         .MEMBER(compute_instance_id, "Under MIG, its compute instance.");
   }

@@ -130,7 +130,7 @@ void bind_graphics(nb::module_& module) {
           "is_closed", [](Self self) { return self.shared->resource.is_closed(); },
           "Whether close() has been called.")
       .def_prop_ro("handle", handle, "The CUgraphicsResource as an integer; 0 once closed.")
-      .def_prop_ro("resource_handle", handle, "The same.")
+      .def_prop_ro("resource_handle", handle, "Another name for `handle`.")
       .def("__repr__", repr_with_handle);
 }
 

@@ -125,7 +125,7 @@ void bind_tensor_maps(nb::module_& module) {
       .def_static("im2col_wide", make_im2col_wide, "view"_a, "pixel_box_lower_corner_width"_a,
                   "pixel_box_upper_corner_width"_a, "channels_per_pixel"_a, "pixels_per_column"_a,
                   nb::kw_only(), "mode"_a = nb::none(), CUPOLA_MAP_KEYWORDS,
-                  "The same along the width alone, for compute capability 10.0 and later.")
+                  "Like im2col(), along the width alone. For compute capability 10.0 and later.")
       .def(
           "replace_address",
           [](TensorMap& self, const AnyObject& array) {

@@ -166,13 +166,13 @@ void bind_descriptor(nb::module_& module) {
   type.def_static(
           "from_opaque_array",
           [](nb::handle_t<OpaqueArray> array) { return describe_whole("array", array); }, "array"_a,
-          "For a texture or a surface.")
+          "Describe an OpaqueArray, for a texture or a surface.")
       .def_static(
           "from_mipmapped_array",
           [](nb::handle_t<MipmappedArray> array) {
             return describe_whole("mipmapped_array", array);
           },
-          "mipmapped_array"_a, "For a texture with levels of detail.")
+          "mipmapped_array"_a, "Describe a MipmappedArray, for a texture with levels of detail.")
       .def_static("from_linear", describe_linear, "buffer"_a, nb::kw_only(), "format"_a,
                   "num_channels"_a, "size_bytes"_a = nb::none(),
                   "A Buffer as one run of texels, for tex1Dfetch.")
@@ -193,8 +193,10 @@ void bind_descriptor(nb::module_& module) {
           [](Self self) { return self.texel ? std::optional{self.texel->channels} : std::nullopt; },
           "None for an array.")
       .def_ro("size_bytes", &ResourceDescriptor::size_bytes, "None unless it is linear.")
-      .def_ro("width", &ResourceDescriptor::width, "In texels; None unless it is pitched.")
-      .def_ro("height", &ResourceDescriptor::height, "In rows; None unless it is pitched.")
+      .def_ro("width", &ResourceDescriptor::width,
+              "The width in texels; None unless the memory is pitched.")
+      .def_ro("height", &ResourceDescriptor::height,
+              "The height in rows; None unless the memory is pitched.")
       .def_ro("pitch_bytes", &ResourceDescriptor::pitch_bytes, "None unless it is pitched.")
       .def("__repr__", [](Self self) {
         return nb::str("ResourceDescriptor(kind={!r}, source={!r})").format(self.kind, self.source);
@@ -208,7 +210,8 @@ void define_texture_lifetime(nb::class_<T, Bases...>& type) {
   type.def("__enter__", [](nb::handle_t<T> self) { return self; })
       .def("__exit__", [](T& self, const nb::args&) { self.close(); })
       .def_prop_ro(
-          "device", [](const T& self) { return device_object(self.device()); }, "Where it is.")
+          "device", [](const T& self) { return device_object(self.device()); },
+          "The device that it is on.")
       .def("__repr__", repr_with_handle);
 }
 
@@ -278,8 +281,8 @@ void bind_texel_arrays(nb::module_& module) {
           "The reverse, which returns `dst`. Only a copy to a Buffer is left queued.")
       .def_prop_ro(
           "element_bytes", [](const OpaqueArray& self) { return self.options().format.bytes(); },
-          "Of one texel.")
-      .def_prop_ro("size_bytes", &OpaqueArray::size_bytes, "Of all its texels.");
+          "The size of one texel in bytes.")
+      .def_prop_ro("size_bytes", &OpaqueArray::size_bytes, "The size of all the texels in bytes.");
   bind_texel_array<MipmappedArray>(module, "MipmappedArray",
                                    "Opaque arrays, each half the size of the one before.")
       .def(

@@ -28,10 +28,11 @@ void bind_kind<NodeType::Allocate>(const KindBinder& binder) {
   using Allocation = const node::Allocate&;
   NodeClass<NodeType::Allocate>(binder.module, "AllocNode",
                                 "Allocates memory, at the same address in every launch.")
-      .attribute("dptr", &node::Allocate::address, "The address.")
-      .attribute("bytesize", &node::Allocate::size, "The size.")
+      .attribute("dptr", &node::Allocate::address, "The address of the allocation.")
+      .attribute("bytesize", &node::Allocate::size, "The size of the allocation in bytes.")
       .attribute(
-          "device_id", [](Allocation a) { return a.device ? a.device->id() : -1; }, "Its device.")
+          "device_id", [](Allocation a) { return a.device ? a.device->id() : -1; },
+          "The ordinal of the device that the memory is on.")
       .attribute(
           "memory_type",
           [](Allocation a) {
@@ -66,7 +67,7 @@ void bind_kind<NodeType::Allocate>(const KindBinder& binder) {
 template <>
 void bind_kind<NodeType::Free>(const KindBinder& binder) {
   NodeClass<NodeType::Free>(binder.module, "FreeNode", "Frees what an allocate node allocated.")
-      .attribute("dptr", &node::Free::address, "The address.");
+      .attribute("dptr", &node::Free::address, "The address that is freed.");
 
   binder.define_adders([]<class Self>(nb::class_<Self>& type) {
     type.def(

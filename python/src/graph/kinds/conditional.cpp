@@ -34,7 +34,7 @@ void bind_kind<NodeType::Conditional>(const KindBinder& binder) {
             return nb::typed<nb::tuple, GraphDefinition, nb::ellipsis>{
                 nb::tuple{nb::cast(self.node.branches())}};
           },
-          "Its graphs, which are edited in place.");
+          "The graph of each of the node's branches, which is edited in place.");
 
   const auto first = [](const NodeObject& self) { return self.node.then(); };
   nb::class_<BranchingNode<Branching::If>, Base>(binder.module, "IfNode", kNodeSlots,

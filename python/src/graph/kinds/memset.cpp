@@ -6,12 +6,13 @@ template <>
 void bind_kind<NodeType::Memset>(const KindBinder& binder) {
   NodeClass<NodeType::Memset>(binder.module, "MemsetNode", "Fills memory.")
       .attribute(
-          "dptr", [](const node::Memset& fill) { return fill.dst.address; }, "The address.")
+          "dptr", [](const node::Memset& fill) { return fill.dst.address; },
+          "The address that is filled.")
       .attribute("value", &node::Memset::value, "The pattern, as an integer.")
       .attribute("element_size", &node::Memset::element_size, "1, 2 or 4 bytes.")
-      .attribute("width", &node::Memset::width, "In elements.")
-      .attribute("height", &node::Memset::height, "In rows.")
-      .attribute("pitch", &node::Memset::pitch, "In bytes, from one row to the next.")
+      .attribute("width", &node::Memset::width, "The elements in each row.")
+      .attribute("height", &node::Memset::height, "The number of rows.")
+      .attribute("pitch", &node::Memset::pitch, "The bytes from one row to the next.")
       .def(
           "update",
           [](const NodeObject& self, const MemoryLike& dst, const AnyObject& value, Size width,

@@ -133,11 +133,13 @@ void GraphNode::update(const GraphDefinition& child) const {
   try {
     CUgraph copy = nullptr;
     scope.cuda.cuGraphChildGraphNodeGetGraph(node.handle, &copy);
-    {
+    detail::GraphRecord& fresh = tree.add_graph(copy, nullptr);
+    fresh.owner = &node;
+    {  // In one step, so that another thread never finds the node without a child.
       const std::lock_guard writing{tree.params_mutex};
-      node.branches.clear();
+      node.branches.front() = &fresh;
     }
-    copy_records(source, tree.add_graph(copy, &node));
+    copy_records(source, fresh);
   } catch (...) {
     std::vector<detail::Bundle> used;
     for_each_known_node(source, [&](const NodeRecord& each) { used.push_back(each.params); });

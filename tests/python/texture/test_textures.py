@@ -124,6 +124,7 @@ def test_what_is_dropped_lasts_until_its_work_has_run(ops, device, stream, gate)
     resource = ResourceDescriptor.from_linear(
         upload(other, [5, 6, 7, 8]), format="int32", num_channels=1
     )
+    stream.wait(other)
     texture = device.create_texture_object(resource=resource)
     ops.indexed[1, 4, stream](texture, out)
     stream.sync()

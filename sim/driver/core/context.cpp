@@ -50,7 +50,7 @@ void check_context_flags(unsigned flags) {
 CUcontext create_context(Device& device, unsigned flags, CUcontext handle) {
   const ContextPtr context = registry<Context>().add(
       {.handle = handle, .id = next_context_id(), .device = &device, .flags = flags});
-  context->legacy_stream = make_default_stream(context, CU_STREAM_LEGACY);
+  context->queues.legacy_stream = make_default_stream(context, nullptr, CU_STREAM_LEGACY);
   ++device.contexts;
   device.publish();
   return context->handle;
@@ -75,8 +75,7 @@ void destroy_context(CUcontext handle) {
   wait_for_context(context);
   unload_modules_of(*context);
   free_allocations_of(*context);
-  context->legacy_stream.reset();
-  context->per_thread_streams.clear();
+  context->queues = {};
   --context->device->contexts;
   context->device->publish();
 }

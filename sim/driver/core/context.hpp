@@ -16,6 +16,13 @@ namespace cupola::sim {
 
 struct Stream;
 
+/// What a green context has of its own, as any other context does.
+struct ContextQueues {
+  std::shared_ptr<Stream> legacy_stream;
+  std::map<uint64_t, std::shared_ptr<Stream>> per_thread_streams;
+  WorkPtr barrier;  ///< What cuCtxWaitEvent has all later work wait for.
+};
+
 struct Context {
   static constexpr const char* kKind = "context";
   static constexpr CUresult kBadHandle = CUDA_ERROR_INVALID_CONTEXT;
@@ -31,10 +38,8 @@ struct Context {
   size_t heap_in_use = 0;
   std::set<uint64_t> peers;  ///< The ids of contexts whose memory its kernels may use.
 
-  std::shared_ptr<Stream> legacy_stream;
-  std::map<uint64_t, std::shared_ptr<Stream>> per_thread_streams;
+  ContextQueues queues{};
   std::list<WorkPtr> unfinished;  ///< Owns the context's work, oldest first.
-  WorkPtr barrier;                ///< What cuCtxWaitEvent has all later work wait for.
 
   std::optional<Refusal> fault;
   /// Tells running kernels to stop.
@@ -57,7 +62,7 @@ struct Context {
 
 using ContextPtr = std::shared_ptr<Context>;
 
-/// Another name for a primary context, with a share of its multiprocessors.
+/// A share of a primary context's multiprocessors, with default streams of its own.
 struct GreenContext {
   static constexpr const char* kKind = "green context";
   static constexpr CUresult kBadHandle = CUDA_ERROR_INVALID_CONTEXT;
@@ -66,6 +71,7 @@ struct GreenContext {
   uint64_t id = 0;
   ContextPtr primary;
   CUdevResource sms{};
+  ContextQueues queues{};
 
   CUcontext as_context() const { return reinterpret_cast<CUcontext>(handle); }
 };

@@ -6,6 +6,7 @@
 
 #include "driver/core/context.hpp"
 #include "driver/core/settings.hpp"
+#include "driver/execution/stream.hpp"
 #include "driver/memory/storage.hpp"
 
 namespace cupola::sim {
@@ -117,17 +118,20 @@ CUresult cuGreenCtxCreate(CUgreenCtx* handle, CUdevResourceDesc description, CUd
     if (!primary)
       refuse(CUDA_ERROR_NOT_SUPPORTED,
              "the simulator needs the primary context to be retained first");
-    result = registry<GreenContext>()
-                 .add({.id = next_context_id(),
-                       .primary = primary,
-                       .sms = sm_resource(lookup<ResourceDescription>(description)->sm_count)})
-                 ->handle;
+    const auto green = registry<GreenContext>().add(
+        {.id = next_context_id(),
+         .primary = primary,
+         .sms = sm_resource(lookup<ResourceDescription>(description)->sm_count)});
+    green->queues.legacy_stream = make_default_stream(primary, green, CU_STREAM_LEGACY);
+    result = green->handle;
   });
 }
 
 CUresult cuGreenCtxDestroy(CUgreenCtx handle) {
-  return call(__func__,
-              [&] { registry<GreenContext>().remove(lookup<GreenContext>(handle)->handle); });
+  return call(__func__, [&] {
+    lookup<GreenContext>(handle)->queues = {};
+    registry<GreenContext>().remove(handle);
+  });
 }
 
 CUresult cuCtxFromGreenCtx(CUcontext* context, CUgreenCtx handle) {

@@ -14,7 +14,10 @@ void forget_thread(void* erased) {
   if (!driver_is_running()) return;
   const std::lock_guard lock(driver_mutex());
   for (const auto& context : registry<Context>().select([](const Context&) { return true; })) {
-    context->per_thread_streams.erase(thread->id);
+    context->queues.per_thread_streams.erase(thread->id);
+  }
+  for (const auto& green : registry<GreenContext>().select([](const auto&) { return true; })) {
+    green->queues.per_thread_streams.erase(thread->id);
   }
 }
 

@@ -116,7 +116,9 @@ CUresult cuCtxRecordEvent(CUcontext context_handle, CUevent handle) {
       refuse(CUDA_ERROR_INVALID_HANDLE, "the event belongs to another context");
     }
     check_no_capture_in(*context);
-    const std::vector<WorkPtr> queued(context->unfinished.begin(), context->unfinished.end());
+    std::vector<WorkPtr> queued(context->unfinished.begin(), context->unfinished.end());
+    if (const auto green = green_context_of(context_handle))
+      std::erase_if(queued, [&](const WorkPtr& work) { return work->green != green->id; });
     event->set_record(schedule({context}, queued));
   });
 }
@@ -126,7 +128,9 @@ CUresult cuCtxWaitEvent(CUcontext context_handle, CUevent handle) {
     const auto context = context_or_current(context_handle);
     const auto event = get_uncaptured_event(handle);
     check_no_capture_in(*context);
-    context->barrier = schedule({context}, std::array{context->barrier, event->awaited_work()});
+    const auto green = green_context_of(context_handle);
+    WorkPtr& barrier = (green ? green->queues : context->queues).barrier;
+    barrier = schedule({context}, std::array{barrier, event->awaited_work()});
   });
 }
 

@@ -51,6 +51,7 @@ struct Work {
   std::shared_ptr<const Operation> operation;  ///< Null for a mere point in time.
   std::shared_ptr<ConditionValues> conditions;
   bool blocks_legacy_stream = false;
+  uint64_t green = 0;              ///< The id of its stream's green context, if it has one.
   std::optional<uint64_t> stream;  ///< Its id; none for a graph's node.
   Clock clock;
   /// Whether it could have waited for other work by its own means, such as a flag.

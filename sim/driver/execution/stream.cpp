@@ -19,11 +19,13 @@ StreamPtr find_stream(CUstream handle) {
   if (handle == nullptr) {
     handle = null_stream_is_per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
   }
-  if (handle == CU_STREAM_LEGACY) return current_context()->legacy_stream;
-  if (handle != CU_STREAM_PER_THREAD) return lookup<Stream>(handle);
+  if (handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD) return lookup<Stream>(handle);
   const auto context = current_context();
-  StreamPtr& stream = context->per_thread_streams[this_thread().id];
-  if (!stream) stream = make_default_stream(context, CU_STREAM_PER_THREAD);
+  const auto green = green_context_of(nullptr);
+  ContextQueues& queues = green ? green->queues : context->queues;
+  if (handle == CU_STREAM_LEGACY) return queues.legacy_stream;
+  StreamPtr& stream = queues.per_thread_streams[this_thread().id];
+  if (!stream) stream = make_default_stream(context, green, CU_STREAM_PER_THREAD);
   return stream;
 }
 
@@ -37,7 +39,8 @@ void add_outstanding(const Stream& stream, std::vector<WorkPtr>& outstanding) {
   const auto& unfinished = stream.context->unfinished;
   for (auto work = unfinished.rbegin(); work != unfinished.rend() && (*work)->sequence > covered;
        ++work) {
-    if ((*work)->blocks_legacy_stream) outstanding.push_back(*work);
+    if ((*work)->blocks_legacy_stream && (*work)->green == stream.green_id())
+      outstanding.push_back(*work);
   }
 }
 
@@ -64,9 +67,13 @@ void create_stream(CUstream* handle, unsigned flags, int priority,
 
 }  // namespace
 
-StreamPtr make_default_stream(const ContextPtr& context, CUstream handle) {
-  return std::make_shared<Stream>(
-      Stream{.handle = handle, .context = context, .id = ++last_stream_id});
+StreamPtr make_default_stream(const ContextPtr& context, const std::shared_ptr<GreenContext>& green,
+                              CUstream handle) {
+  return std::make_shared<Stream>(Stream{.handle = handle,
+                                         .context = context,
+                                         .id = ++last_stream_id,
+                                         .flags = green ? unsigned{CU_STREAM_NON_BLOCKING} : 0,
+                                         .green = green});
 }
 
 StreamPtr get_stream(CUstream handle) {
@@ -78,13 +85,16 @@ StreamPtr get_stream(CUstream handle) {
 WorkPtr append(Stream& stream, std::shared_ptr<const Operation> operation,
                std::vector<WorkPtr> prerequisites) {
   add_outstanding(stream, prerequisites);
-  prerequisites.push_back(stream.context->barrier);
-  if (stream.is_blocking() && !stream.is_legacy()) {
-    prerequisites.push_back(stream.context->legacy_stream->tail);
+  const ContextQueues& queues = stream.queues();
+  prerequisites.push_back(stream.context->queues.barrier);
+  if (stream.green) prerequisites.push_back(queues.barrier);
+  if (stream.is_blocking() && !stream.is_legacy() && queues.legacy_stream) {
+    prerequisites.push_back(queues.legacy_stream->tail);
   }
   return stream.tail = schedule({.context = stream.context,
                                  .operation = std::move(operation),
                                  .blocks_legacy_stream = stream.is_blocking(),
+                                 .green = stream.green_id(),
                                  .stream = stream.id,
                                  .clock = stream.is_legacy() ? ended_blocking_work() : Clock{}},
                                 prerequisites);

@@ -28,6 +28,8 @@ struct Stream {
   WorkPtr milestone;  ///< Earlier work that a caller who runs far ahead waits for.
   bool milestone_is_stuck = false;
 
+  ContextQueues& queues() const { return green ? green->queues : context->queues; }
+  uint64_t green_id() const { return green ? green->id : 0; }
   bool is_legacy() const { return handle == CU_STREAM_LEGACY; }
   /// Whether its work is ordered with the legacy stream's.
   bool is_blocking() const { return (flags & CU_STREAM_NON_BLOCKING) == 0; }
@@ -35,7 +37,8 @@ struct Stream {
 
 using StreamPtr = std::shared_ptr<Stream>;
 
-StreamPtr make_default_stream(const ContextPtr& context, CUstream handle);
+StreamPtr make_default_stream(const ContextPtr& context, const std::shared_ptr<GreenContext>& green,
+                              CUstream handle);
 
 /// The stream behind a handle, the default ones included. Refuses if its context has faulted.
 StreamPtr get_stream(CUstream handle);

@@ -27,7 +27,7 @@ void spoil_captures(Predicate conflicts, CUresult code, const char* reason) {
 
 bool conflicts_with_legacy_stream(const Capture& capture, const Stream& stream) {
   return stream.is_legacy() && std::ranges::any_of(capture.streams, [&](const StreamPtr& member) {
-           return member->is_blocking() && member->context == stream.context;
+           return member->is_blocking() && &member->queues() == &stream.queues();
          });
 }
 

@@ -1,6 +1,21 @@
 import ctypes
 
-from ..client import K, ask, cu, device_word, functions, launch, load, raw, read_word, see, start
+from ..client import (
+    LEGACY,
+    Gate,
+    K,
+    ask,
+    attempt,
+    cu,
+    device_word,
+    functions,
+    launch,
+    load,
+    raw,
+    read_word,
+    see,
+    start,
+)
 from ..runner import alone, case, note
 from .code import config
 
@@ -99,6 +114,37 @@ def work():
     cu.cuCtxSetCurrent(primary)
     cu.cuStreamDestroy(stream)
     see("destroy").cuGreenCtxDestroy(green)
+
+
+@case
+@alone
+def default_streams():
+    primary = start()
+    green = cu.cuCtxFromGreenCtx(create(split(whole_device(), 16)[1][0]))
+    contexts, events, ids = {"primary": primary, "green": green}, {}, set()
+    for name, context in contexts.items():
+        cu.cuCtxSetCurrent(context)
+        events[name] = cu.cuEventCreate(0)
+        ids.add(int(cu.cuStreamGetId(LEGACY)))
+        note(f"{name}: the legacy stream's flags", ask.cuStreamGetFlags(LEGACY))
+    note("legacy streams", len(ids))
+    for busy, idle in (("primary", "green"), ("green", "primary")):
+        for what, record in (
+            ("legacy stream", lambda event, _: cu.cuEventRecord(event, LEGACY)),
+            ("context", lambda event, context: cu.cuCtxRecordEvent(context, event)),
+        ):
+            cu.cuCtxSetCurrent(contexts[busy])
+            with Gate(LEGACY, seconds=1) as gate:
+                cu.cuCtxSetCurrent(contexts[idle])
+                query = attempt.cuStreamQuery(LEGACY)
+                record(events[idle], contexts[idle])
+                cu.cuEventSynchronize(events[idle])
+                note(
+                    f"the {idle} {what} while {busy} is busy",
+                    {"query": query, "waits": gate.passed},
+                )
+            cu.cuCtxSetCurrent(primary)
+            cu.cuCtxSynchronize()
 
 
 @case

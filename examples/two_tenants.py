@@ -26,7 +26,8 @@ def main() -> None:
     results = {}
     for name, share, blocks in (("batch", rest, 400), ("service", small, 40)):
         stream = gpu.create_context(cc.ContextOptions([share])).create_stream()
-        count, used = cc.Array(1, "int32"), cc.Array(256, "bool")
+        # Arrays on the default stream would make each tenant wait for the other there.
+        count, used = cc.Array(1, "int32", stream=stream), cc.Array(256, "bool", stream=stream)
         ops.count_primes[blocks, 50, stream](count, used)
         results[name] = share, count, used
     for name, (share, count, used) in results.items():

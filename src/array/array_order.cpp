@@ -8,7 +8,9 @@ namespace cupola::detail {
 void add_array(Ordering& order, const ArrayRef& array) {
   if (array.buffer) order.add(*array.buffer);
   if (array.producer || array.producer_query) {
-    return order.add({array.producer, array.producer_query, array.device_id}, array.is_waited_for);
+    return order.add(
+        {array.producer, array.producer_query, array.device_id, array.producer_context},
+        array.is_waited_for);
   }
   if (!array.buffer && array.device_id < 0 && array.retain) order.keep(retain_array(array));
 }
@@ -56,7 +58,7 @@ Buffer retain_array(const ArrayRef& array) {
                                  array.retain ? array.retain(array.source) : nullptr);
   BufferState& state = state_of(buffer);
   state.producer = {array.producer_query ? nullptr : array.producer, array.producer_query,
-                    array.device_id};
+                    array.device_id, array.producer_context};
   if (array.device_id >= 0) state.tracking = BufferState::Tracking::None;
   return buffer;
 }

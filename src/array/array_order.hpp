@@ -10,10 +10,19 @@
 /// Using arrays that another library made, and may still be working on.
 namespace cupola::detail {
 
+/// A default stream has the same handle in every context.
+[[gnu::always_inline]] inline bool is_surely_produced_on(const ArrayRef& array,
+                                                         const StreamScope& on) {
+  if (array.producer != on.handle) return false;
+  if (!on.state.is_default()) return true;
+  return array.producer_context ? array.producer_context == on.context->handle
+                                : on.context->is_primary && !on.context_scope().has_switched();
+}
+
 /// Whether an operation on an array of `on`'s device has nothing to order and nothing to record.
 [[gnu::always_inline]] inline bool is_settled(const ArrayRef& array, const StreamScope& on) {
   if (array.buffer && !is_settled(*array.buffer, on)) return false;
-  return array.producer == on.handle || (!array.producer && !array.producer_query) ||
+  return is_surely_produced_on(array, on) || (!array.producer && !array.producer_query) ||
          !on.state.orders_arrays.load(std::memory_order_relaxed);
 }
 

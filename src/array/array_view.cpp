@@ -77,6 +77,7 @@ ArrayView make_array_view(ArrayViewState::Memory memory, StridedLayout layout,
                 .device_id = device.type == DeviceType::Cuda ? device.id : -1,
                 .producer = state->memory.producer.stream,
                 .producer_query = state->memory.producer.query,
+                .producer_context = state->memory.producer.context,
                 .buffer = state->memory.buffer,
                 .retain = [](const void* owner) { return *static_cast<const Owner*>(owner); },
                 .source = &state->memory.owner};
@@ -184,8 +185,11 @@ ArrayView ArrayView::allocate(StridedLayout layout, dlpack::DataType element,
                               const Stream& stream) {
   const Buffer buffer{static_cast<std::size_t>(reach_of(layout).second) * (layout.volume() != 0),
                       stream};
-  return ArrayView{buffer, std::move(layout), {element}}.produced_on(
-      stream.handle() ? stream.handle() : CU_STREAM_LEGACY);
+  ArrayViewState::Memory memory = memory_of(buffer);
+  memory.producer = {.stream = stream.handle() ? stream.handle() : CU_STREAM_LEGACY,
+                     .device = buffer.device_id(),
+                     .context = stream.context().handle()};
+  return make_array_view(std::move(memory), std::move(layout), {element});
 }
 
 ArrayView ArrayView::borrow(std::uintptr_t address, StridedLayout layout, ArrayViewOptions options,

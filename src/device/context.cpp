@@ -152,7 +152,28 @@ void warn_if_failed(CUresult status, const char* action, const char* call) noexc
   warn(fmt::format("{}: {} failed with CUDA error {}", action, call, static_cast<int>(status)));
 }
 
+namespace {
+
+struct Switches {
+  int depth = 0;
+  CUcontext outermost = nullptr;
+};
+constinit thread_local Switches switches;
+
+}  // namespace
+
+CUcontext ContextScope::callers_context() {
+  return switches.depth > 0 ? switches.outermost : current_context(driver());
+}
+
+void ContextScope::push(CUcontext context, CUcontext current) {
+  cuda.cuCtxPushCurrent(context);
+  pushed_ = true;
+  if (switches.depth++ == 0) switches.outermost = current;
+}
+
 void ContextScope::pop() const noexcept {
+  --switches.depth;
   CUcontext popped = nullptr;
   warn_if_failed(cuda.cuCtxPopCurrent.attempt(&popped), "restoring the thread's context",
                  cuda.cuCtxPopCurrent.name);

@@ -84,10 +84,7 @@ class ContextScope {
       : ContextScope(table, context, current_context(table)) {}
   /// For a caller that has just asked which is `current`.
   ContextScope(const Driver& table, CUcontext context, CUcontext current) : cuda(table) {
-    if (current != context) {
-      cuda.cuCtxPushCurrent(context);
-      pushed_ = true;
-    }
+    if (current != context) push(context, current);
   }
   explicit ContextScope(CUcontext context) : ContextScope(driver(), context) {}
   explicit ContextScope(const ContextState& context) : ContextScope(require_live(context).handle) {}
@@ -96,9 +93,14 @@ class ContextScope {
     if (pushed_) pop();
   }
 
+  bool has_switched() const { return pushed_; }
+  /// The context that this thread had before any scope switched it. Null if it had none.
+  static CUcontext callers_context();
+
   const Driver& cuda;
 
  private:
+  void push(CUcontext context, CUcontext current);
   void pop() const noexcept;
 
   bool pushed_ = false;

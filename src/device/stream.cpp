@@ -56,6 +56,11 @@ Stream stream_on(const Stream& stream, int device) {
   return placed;
 }
 
+void StreamScope::refuse_per_thread_in_green() {
+  throw ValueError(
+      "the per-thread default stream cannot be used in a green context: create a stream in it");
+}
+
 bool StreamScope::ask_if_capturing() const {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUresult status = cuda.cuStreamIsCapturing.attempt(handle, &capture);

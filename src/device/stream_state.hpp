@@ -148,9 +148,14 @@ class StreamScope {
                need == ContextNeed::Always || stream.is_default() || cuda.version < 13000
                    ? current_context(cuda)
                    : context->handle) {
+    if (handle == CU_STREAM_PER_THREAD && context->green) [[unlikely]] {
+      refuse_per_thread_in_green();
+    }
     stream.may_be_busy.store(true, std::memory_order_relaxed);
   }
 
+  /// Buffers are freed on the legacy stream, and a green context's does not wait for others.
+  [[noreturn]] static void refuse_per_thread_in_green();
   bool ask_if_capturing() const;
 
   ContextScope scope_;

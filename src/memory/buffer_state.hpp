@@ -22,6 +22,8 @@ struct Producer {
   StreamQuery query{};
   /// The array's; -1 for memory of no one device.
   int device = -1;
+  /// Each context has its own default streams. Null is the calling thread's.
+  CUctx_st* context = nullptr;
 
   explicit operator bool() const { return stream || query; }
   friend bool operator==(const Producer&, const Producer&) = default;

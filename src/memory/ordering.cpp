@@ -13,13 +13,28 @@ bool is_default_handle(CUstream stream) {
   return stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
 }
 
-/// A default stream is that of the array's device.
+/// Another library works in the thread's context, if that is on the array's device.
 ContextPointer context_of_producer(const Producer& producer, const StreamScope& on) {
-  if (producer.stream == kAnyStream || is_default_handle(producer.stream)) {
-    return producer.device == on.context->device ? on.context : primary_context(producer.device);
+  const auto named = [&](CUcontext handle) {
+    return handle == on.context->handle ? on.context : context_for(handle);
+  };
+  if (producer.context) return named(producer.context);
+  const bool is_any = producer.stream == kAnyStream;
+  if (!is_any && !is_default_handle(producer.stream))
+    return named(context_of_stream(producer.stream));
+  if (CUcontext current = ContextScope::callers_context()) {
+    ContextPointer context = named(current);
+    // A primary context's work includes that of its green contexts.
+    if (context->device == producer.device && !(is_any && context->green)) return context;
   }
-  CUcontext context = context_of_stream(producer.stream);
-  return context == on.context->handle ? on.context : context_for(context);
+  return primary_context(producer.device);
+}
+
+/// Whether another library would take the handle of `on` for a different context's default stream.
+bool is_mistaken_by_others(const StreamScope& on) {
+  if (!on.state.is_default() || !on.context_scope().has_switched()) return false;
+  CUcontext current = ContextScope::callers_context();
+  return current ? context_for(current)->device == on.context->device : !on.context->is_primary;
 }
 
 }  // namespace
@@ -63,10 +78,11 @@ CUevent Ordering::own_event() { return event_ ? *event_ : event_.emplace(*on_.co
 
 [[gnu::hot]] void Ordering::add(const Producer& given, bool is_waited_for) {
   if (!on_.state.orders_arrays.load(std::memory_order_relaxed)) return;
+  is_waited_for = is_waited_for && !is_mistaken_by_others(on_);
   Producer producer = given;
   if (producer.device < 0) producer.device = on_.context->device;
   auto* const known = std::ranges::find_if(others_, [&](const OtherStream& other) {
-    return other.producer.device == producer.device &&
+    return other.producer.device == producer.device && other.producer.context == producer.context &&
            (producer.stream ? other.producer.stream == producer.stream
                             : other.producer.query == producer.query);
   });
@@ -77,13 +93,21 @@ CUevent Ordering::own_event() { return event_ ? *event_ : event_.emplace(*on_.co
   }
   if (!producer.stream)
     producer.stream = producer.query.ask(producer.query.library, producer.device);
-  const bool is_same = producer.stream == on_.handle && producer.device == on_.context->device;
+  const bool is_default = is_default_handle(producer.stream);
+  const bool has_our_handle = producer.stream == on_.handle;
   OtherStream other{producer, nullptr, !is_waited_for};
-  if (producer.stream && !is_same) {
+  bool is_in_callers_green = false;
+  if (producer.stream && (!has_our_handle || is_default)) {
     other.context = context_of_producer(producer, on_);
-    if (is_waited_for ? is_captured() : !wait_for(other)) other.context = nullptr;
+    is_in_callers_green = is_default && !producer.context && other.context->green;
+    const bool is_ours = has_our_handle && other.context == on_.context;
+    if (is_ours || (is_waited_for ? is_captured() : !wait_for(other))) other.context = nullptr;
   }
   others_.emplace_back() = std::move(other);
+  if (is_in_callers_green) {  // The library may have queued work before that was made current.
+    producer.context = primary_context(producer.device)->handle;
+    add(producer);
+  }
 }
 
 /// False where that would tie a capture to work outside it.

@@ -7,6 +7,8 @@
 #include <cupola/core/handle.hpp>
 #include <cupola/device/foreign_stream.hpp>
 
+struct CUctx_st;
+
 namespace cupola {
 
 class Buffer;
@@ -37,6 +39,8 @@ struct ArrayRef {
   CUstream_st* producer;
   /// Stands in for a null `producer`, and is what a graph asks at each of its launches.
   StreamQuery producer_query;
+  /// Whose default stream `producer` is, if it is one. Null is the calling thread's context.
+  CUctx_st* producer_context;
   /// The buffer that the array lies in, if it is Cupola's own memory.
   const Buffer* buffer;
   /// Called with `source` if a graph has to keep the array alive. May be null.

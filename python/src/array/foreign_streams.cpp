@@ -93,7 +93,8 @@ nb::object current_stream_with(Consumer handle, const char* module, const char* 
     if (PyLong_CheckExact(object) || PyFloat_CheckExact(object)) continue;
     if (is_exactly<ArrayObject>(object)) {
       const Stream& own = nb::cast<const ArrayObject&>(nb::handle{object}).stream;
-      if (reinterpret_cast<Consumer>(own.handle()) > kLegacyConsumer) return own;
+      if (reinterpret_cast<Consumer>(own.handle()) > kLegacyConsumer || own.context().is_green())
+        return own;
       device = nb::cast<const ArrayObject&>(nb::handle{object}).get().ref().device_id;
     } else if (is_exactly<Buffer>(object)) {
       const Buffer* buffer = instance_of<Buffer>(object);

@@ -1,9 +1,13 @@
+import gc
+import time
+
 import numpy as np
 import pytest
 
 import cupola as cc
 from cupola.graph import GraphDefinition
-from helpers import ONE, download, live, upload
+from helpers import ONE, Gate, download, live, upload
+from producers import DLPackArray, ExchangeArray, InterfaceArray
 
 SOURCE = """
 __global__ void mark(int* used) {
@@ -79,11 +83,82 @@ def test_memory_events_and_graphs_pass_between_contexts(ops, device, stream):
     assert cc.Stream.from_handle(first.handle).context == first.context
 
 
+PLACES = [
+    ("primary", "primary", "green stream"),
+    ("primary", "green", "green stream"),
+    ("primary", "green", "green default"),
+    ("green", "green", "primary default"),
+    ("green", "green", "primary stream"),
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "made_in", "current", "launched_on"),
+    [
+        (kind, *each)
+        for kind in (cc.Array, ExchangeArray, InterfaceArray, DLPackArray)
+        for each in PLACES
+    ]
+    # Another library's default stream is always that of the current context.
+    + [(cc.Array, "green", "primary", "primary default")],
+)
+def test_an_array_on_a_default_stream_is_ordered_across_contexts(
+    device, kernels, kind, made_in, current, launched_on
+):
+    places, streams = {"primary": device.context, "green": contexts(device, 8)[0]}, {}
+    append = kernels["append"]
+    try:
+        for name, context in places.items():
+            device.set_current(context)
+            streams[f"{name} stream"] = context.create_stream()
+            streams[f"{name} default"] = cc.Array(1, "int32").stream
+        home, other = streams[f"{made_in} default"], streams[launched_on]
+        device.set_current(places[made_in])
+        array = cc.Array(1, "int32") if kind is cc.Array else kind(home, [0])
+        address = array.buffer.handle
+        device.set_current(places[current])
+        gc.collect()
+        gates = [Gate(stream, kernels["wait_for"]) for stream in (home, other)]
+        for gate, stream in zip(gates, (home, other), strict=True):  # Loading waits for a gate.
+            gate.close()
+            gate.open()
+            cc.launch(stream, ONE, append, array, 0)
+            device.sync()
+
+        gates[0].close()
+        cc.launch(home, ONE, append, address, 1)
+        cc.launch(other, ONE, append, array, 2)
+        time.sleep(0.02)
+        gates[0].open()
+        device.sync()
+        gates[1].close()
+        cc.launch(other, ONE, append, array, 3)
+        cc.launch(home, ONE, append, address, 4)
+        time.sleep(0.02)
+        gates[1].open()
+        device.sync()
+        assert download(home, array.buffer) == [1234]
+    finally:
+        device.set_current()
+
+
+def test_a_call_runs_in_the_green_context_that_its_array_was_made_in(ops, device):
+    device.set_current(contexts(device, 8)[0])
+    try:
+        used = cc.Array(256, "int32")
+        ops.mark[64, 32](used)
+        assert 0 < np.count_nonzero(used.to_host()) <= 8
+    finally:
+        device.set_current()
+
+
 def test_a_current_green_context_gets_the_devices_new_streams(ops, device):
     [green] = contexts(device, 8)
     before = device.set_current(green)
     try:
         assert device.context == green == device.create_stream().context
+        with pytest.raises(ValueError, match="per-thread default stream"):
+            device.allocate(4, stream=cc.PER_THREAD_DEFAULT_STREAM)
         assert ops.get_kernel("twice").occupancy.max_active_blocks_per_multiprocessor(32, 0) > 0
     finally:
         device.set_current(before)

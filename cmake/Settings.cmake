@@ -33,7 +33,8 @@ function(cupola_link_steadily variable)
 endfunction()
 
 if(CUPOLA_SANITIZE)
-  add_compile_options(-fsanitize=${CUPOLA_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  # Instrumented code takes several times as long to compile at -O1.
+  add_compile_options(-fsanitize=${CUPOLA_SANITIZE} -fno-sanitize-recover=all -g1 -Og)
   add_link_options(-fsanitize=${CUPOLA_SANITIZE})
 endif()
 

@@ -35,6 +35,7 @@ endfunction()
 if(CUPOLA_SANITIZE)
   # Instrumented code takes several times as long to compile at -O1.
   add_compile_options(-fsanitize=${CUPOLA_SANITIZE} -fno-sanitize-recover=all -g1 -Og)
+  add_compile_definitions(XXH_NO_INLINE_HINTS=1)  # g++ cannot honour xxHash's at -Og.
   add_link_options(-fsanitize=${CUPOLA_SANITIZE})
 endif()
 

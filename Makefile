@@ -108,7 +108,7 @@ fuzz: build
 	setarch -R ctest --test-dir $(BUILD)-fuzz --tests-regex _fuzz --output-on-failure --parallel $(shell nproc)
 
 packages: build
-	scripts/check-packages
+	scripts/check-packages $(ARGS)
 
 # Only the table goes to standard output, so that `make -s bench ARGS=--json` can be piped.
 bench:

@@ -33,9 +33,7 @@ function(cupola_link_steadily variable)
 endfunction()
 
 if(CUPOLA_SANITIZE)
-  # Instrumented code takes several times as long to compile at -O1.
-  add_compile_options(-fsanitize=${CUPOLA_SANITIZE} -fno-sanitize-recover=all -g1 -Og)
-  add_compile_definitions(XXH_NO_INLINE_HINTS=1)  # g++ cannot honour xxHash's at -Og.
+  add_compile_options(-fsanitize=${CUPOLA_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${CUPOLA_SANITIZE})
 endif()
 

@@ -20,6 +20,8 @@ namespace nanobind::detail {
 /// Gives a call its own reference to an object that can be closed. Another thread may close the
 /// Python object while the call runs without the GIL. Only a parameter that is not `const`, as that
 /// of `close` itself, is the object's own.
+///
+/// The copy dies with the caster, so write `nb::cast<T>`: `nb::cast<const T&>` would dangle.
 template <class T>
   requires requires(const T& handle) { handle.identity(), handle.is_closed(); }
 struct type_caster<T> : type_caster_base<T> {

@@ -128,7 +128,7 @@ FunctionObject function_named(const Module& self, const std::string& name, bool 
   if (!PyErr_ExceptionMatches(PyExc_AttributeError)) nb::raise_python_error();
   PyErr_Clear();
   nb::object function =
-      nb::cast(function_named(nb::cast<const Module&>(self), nb::cast<std::string>(name), true));
+      nb::cast(function_named(nb::cast<Module>(self), nb::cast<std::string>(name), true));
   nb::setattr(self, name, function);  // The next look-up finds it at once.
   return function;
 }

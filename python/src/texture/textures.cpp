@@ -136,7 +136,7 @@ struct Described : Native {
 
 template <class Array>
 ResourceDescriptor describe_whole(const char* kind, nb::handle_t<Array> array) {
-  nb::cast<const Array&>(array).options();  // Refuses a closed one.
+  nb::cast<Array>(array).options();  // Refuses a closed one.
   return {kind, nb::borrow(array)};
 }
 

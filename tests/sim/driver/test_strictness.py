@@ -145,7 +145,18 @@ UNORDERED = """
 
 def test_streams_that_share_memory_need_an_order(program):
     (report,) = program(UNORDERED.format(order=""))
-    assert re.match("LAUNCH_FAILED race between streams: a copy .* reads what store", report)
+    assert report.startswith("LAUNCH_FAILED race between streams: ")
+
+
+@pytest.mark.parametrize(
+    ("early", "race"),
+    [("first", "a copy .* reads what store"), ("second", "store .* writes what a copy")],
+)
+def test_a_race_is_found_whichever_stream_runs_first(program, early, race):
+    # The lazy simulator runs a stream only once it is waited for.
+    source = UNORDERED.format(order="").replace("print", f"cu.cuStreamSynchronize({early}); print")
+    (report,) = program(source, CUPOLA_SIM_LAZY="1")
+    assert re.match(f"LAUNCH_FAILED race between streams: {race}", report)
 
 
 @pytest.mark.parametrize(

@@ -25,11 +25,6 @@ list(REMOVE_ITEM field_ids "X(MAX)")
 list(JOIN field_ids "\n" field_ids)
 file(CONFIGURE OUTPUT ${CUPOLA_NVML_INCLUDE_DIR}/nvml_field_ids.def CONTENT "${field_ids}\n")
 
-# Only the sources that speak to NVML see these.
-function(cupola_use_nvml_header)
-  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -isystem${CUPOLA_NVML_INCLUDE_DIR})
-endfunction()
-
 # Boost.Beast serves the metrics. Only its headers are used, so nothing is needed at run time.
 # Offline and without it, everything else is still built.
 find_path(CUPOLA_BOOST_INCLUDE_DIR boost/beast/http/read.hpp PATHS ${PROJECT_SOURCE_DIR}/.deps/include)

@@ -8,7 +8,7 @@ target_compile_features(cupola PUBLIC cxx_std_20)
 target_include_directories(cupola
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_include_directories(cupola SYSTEM PRIVATE ${CUPOLA_XXHASH_INCLUDE_DIR})
+target_include_directories(cupola SYSTEM PRIVATE ${CUPOLA_NVML_INCLUDE_DIR} ${CUPOLA_XXHASH_INCLUDE_DIR})
 target_link_libraries(cupola PRIVATE cupola_cuda_headers cupola_fmt nlohmann_json::nlohmann_json
   cupola_compression Threads::Threads ${CMAKE_DL_LIBS})
 include(${PROJECT_SOURCE_DIR}/cmake/StandIns.cmake)
@@ -22,8 +22,6 @@ if(CUPOLA_HAS_DEMANGLE_CALLBACK)
   target_link_libraries(cupola PRIVATE stdc++ supc++)
 endif()
 
-file(GLOB_RECURSE monitoring CONFIGURE_DEPENDS system/*.cpp)
-cupola_use_nvml_header(api/nvml.cpp ${monitoring})
 if(CUPOLA_BOOST_INCLUDE_DIR)
   target_include_directories(cupola SYSTEM PRIVATE ${CUPOLA_BOOST_INCLUDE_DIR})
   set_property(SOURCE system/monitoring/metrics_server.cpp APPEND PROPERTY COMPILE_DEFINITIONS CUPOLA_HAS_BOOST)

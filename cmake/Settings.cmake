@@ -33,7 +33,9 @@ function(cupola_link_steadily variable)
 endfunction()
 
 if(CUPOLA_SANITIZE)
-  add_compile_options(-fsanitize=${CUPOLA_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  # -O1 takes much longer to compile, and hides reads of temporaries whose life has ended.
+  add_compile_options(-fsanitize=${CUPOLA_SANITIZE} -fno-sanitize-recover=all -g1 -Og)
+  add_compile_definitions(XXH_NO_INLINE_HINTS=1)  # g++ cannot inline as xxHash demands at -Og.
   add_link_options(-fsanitize=${CUPOLA_SANITIZE})
 endif()
 

@@ -1,4 +1,5 @@
 #include <numeric>
+#include <thread>
 
 #include <cupola/array_view.hpp>
 
@@ -40,6 +41,29 @@ TEST_F(ArrayViews, AreCheckedAsKernelArguments) {
                  ValueError, "not contiguous");
   EXPECT_REFUSED(launch(stream, kOneThread, kernel("add"), ArrayView{values.buffer()}, 1),
                  TypeError, "an array of int8");
+}
+
+TEST_F(ArrayViews, OnADefaultStreamAreOrderedWithAGreenContextsStream) {
+  const Stream green{create_green_context({SmResource::of(device).split({}).first})};
+  const Stream home = Stream::default_for(device);
+  const ArrayView array = ArrayView::allocate({{1}, sizeof(int)}, kOfInts.element, home);
+  // Only the view knows the stream that the array belongs to.
+  const Buffer untracked = Buffer::borrow(array.address(), sizeof(int));
+  untracked.fill(std::uint8_t{0}, home);
+  launch(green, kOneThread, kernel("nothing"));  // Loading would wait for the gate.
+  green.sync();
+
+  const Gate gate{home};
+  launch(home, kOneThread, kernel("append"), untracked, 1);
+  launch(green, kOneThread, kernel("append"), array, 2);
+  launch(home, kOneThread, kernel("append"), untracked, 3);
+  std::this_thread::sleep_for(20ms);
+  gate.open();
+  home.sync();
+
+  std::vector<int> value(1);
+  view_on_host(value, array.layout()).copy_from(array, home);
+  EXPECT_THAT(value, ElementsAre(123));
 }
 
 TEST_F(ArrayViews, TransposeOnTheWayToTheDeviceAndReverseOnTheWayBack) {

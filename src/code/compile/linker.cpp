@@ -1,6 +1,7 @@
 #include <cupola/code/linker.hpp>
 
 #include <algorithm>
+#include <deque>
 #include <unordered_map>
 
 #include "api/compilers.hpp"
@@ -44,9 +45,10 @@ class LinkRun {
     // nvJitLink ends the process over these, where it refuses other unknown ones.
     if (std::ranges::count_if(options.arch, [](char c) { return c >= '0' && c <= '9'; }) == 1)
       fail<ValueError>("'{}' is no arch: name one such as sm_90", options.arch);
-    std::vector<std::string> flags = to_flags(options);
-    if (api_.version < kHasOwnCache) std::erase(flags, "-no-cache");
-    check(api_.nvJitLinkCreate(&handle, flags.size(), c_strings(flags).data()), "nvJitLinkCreate");
+    flags_ = to_flags(options);
+    if (api_.version < kHasOwnCache) std::erase(flags_, "-no-cache");
+    check(api_.nvJitLinkCreate(&handle, flags_.size(), c_strings(flags_).data()),
+          "nvJitLinkCreate");
   }
 
   std::string link(const std::vector<ObjectCode>& inputs, const LinkerOptions& options) {
@@ -55,8 +57,9 @@ class LinkRun {
       ObjectCodeState& state = state_of(input);
       const std::string& code = state.completed().code;
       const std::size_t terminator = input.type() == CodeType::Ptx ? 1 : 0;
+      const std::string& label = labels_.emplace_back(state.label());
       check(api_.nvJitLinkAddData(handle, input_type(input.type()), code.c_str(),
-                                  code.size() + terminator, state.label().c_str()),
+                                  code.size() + terminator, label.c_str()),
             "nvJitLinkAddData");
     }
     check(api_.nvJitLinkComplete(handle), "nvJitLinkComplete");
@@ -102,6 +105,9 @@ class LinkRun {
 
   const NvJitLink& api_ = nvjitlink();
   std::string name_;
+  // nvJitLink keeps pointers to strings that it is given, and reads them as it completes.
+  std::vector<std::string> flags_;
+  std::deque<std::string> labels_;
   bool has_failed_ = false;
 };
 

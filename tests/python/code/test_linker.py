@@ -78,6 +78,7 @@ def test_an_undefined_symbol_is_in_the_error_and_the_log():
 
 @pytest.mark.parametrize("kind", ["ptx", "cubin"])
 @pytest.mark.parametrize("name", ["a.cu", "a_name_too_long_to_be_held_inside_its_string.cu"])
+@pytest.mark.cuda(13, "older linkers print it instead")
 def test_an_error_names_the_input_at_fault(kind, name):
     inputs = unit(CALLER, kind, name=name), unit("__device__ int other;", kind, name="b.cu")
     with pytest.raises(cc.LinkerError, match=f"Undefined reference to '_Z5twicei' in '{name}'"):

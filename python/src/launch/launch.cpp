@@ -22,7 +22,7 @@ namespace {
     const auto* config = instance_of<LaunchConfig>(objects[1]);
     if (!config) refuse_type("config", "a LaunchConfig", objects[1]);
     const auto* kernel = instance_of<Kernel>(objects[2]);
-    if (!kernel) refuse_type("kernel", "a Kernel", objects[2]);
+    if (!kernel) refuse_as_kernel(objects[2]);
     const PythonArguments arguments{kernel->name(), {objects + 3, objects + count}, &stream};
 
     without_gil([&] { launch(stream, *config, *kernel, arguments.view()); });

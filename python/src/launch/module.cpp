@@ -192,6 +192,13 @@ void bind_functions(nb::module_& module) {
 
 }  // namespace
 
+void refuse_as_kernel(nb::handle given) {
+  const auto* function = instance_of<FunctionObject>(given);
+  if (!function) refuse_type("kernel", "a Kernel", given);
+  throw TypeError("kernel must be a Kernel, not the Function " + function->name() +
+                  ": pass its get_kernel(*arguments), or call it as [config, stream](*arguments)");
+}
+
 ModuleOptions read_module_options(nb::handle options, nb::handle instantiate, nb::handle cache) {
   ModuleOptions result{.compile = read_program_options(options), .cache = nullptr};
   if (result.compile.name == "default_program") result.compile.name.clear();

@@ -32,6 +32,9 @@ class DefaultStreamScope {
   const Stream* outer_;
 };
 
+/// For what is given in place of a `Kernel`. A `Function` is easily mistaken for one.
+[[noreturn]] void refuse_as_kernel(nb::handle given);
+
 /// From the arguments of `cupola.load`.
 ModuleOptions read_module_options(nb::handle options, nb::handle instantiate, nb::handle cache);
 

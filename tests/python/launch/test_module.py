@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -157,6 +158,17 @@ def test_shapes_take_a_stream_and_shared_memory(ops, stream):
         out = cc.Array(1, "int32")
         shape(out)
         assert out.to_host()[0] == 9
+
+
+def test_a_function_in_place_of_a_kernel_is_refused_with_the_cure(ops, stream):
+    config, x = cc.LaunchConfig(grid=1, block=1), cc.Array.from_host([3], "float32")
+    for launch in (partial(cc.launch, stream), cc.graph.GraphDefinition().launch):
+        with pytest.raises(TypeError, match=r"not the Function scale: pass its get_kernel\("):
+            launch(config, ops.scale, x, 2, 1)
+        with pytest.raises(TypeError, match="kernel must be a Kernel, not str"):
+            launch(config, "scale", x, 2, 1)
+    cc.launch(stream, config, ops.scale.get_kernel(x, 2, 1), x, 2, 1)
+    assert x.to_host()[0] == 6
 
 
 def test_the_default_stream_is_that_of_the_arrays(ops, stream):

@@ -1,6 +1,7 @@
 #include "code/launch_config.hpp"
 #include "graph/kinds/kind.hpp"
 #include "launch/arguments.hpp"
+#include "launch/module.hpp"
 
 namespace cupola::python {
 namespace {
@@ -43,7 +44,7 @@ PyObject* add_launch(PyObject* self, PyObject* const* objects, Py_ssize_t count,
     const auto* config = instance_of<LaunchConfig>(objects[0]);
     if (!config) refuse_type("config", "a LaunchConfig", objects[0]);
     const auto* kernel = instance_of<Kernel>(objects[1]);
-    if (!kernel) refuse_type("kernel", "a Kernel", objects[1]);
+    if (!kernel) refuse_as_kernel(objects[1]);
     if (!nb::inst_ready(self)) throw TypeError("the object has not been initialized");
     const auto* adder = adder_of(*nb::inst_ptr<Self>(self));
     const PythonArguments arguments{kernel->name(), {objects + 2, objects + count}};
